@@ -15,10 +15,10 @@ from wl.asr.encoder import speech_frames
 from wl.asr.first_pass import FirstPass
 from wl.asr.lists import Clip, token_limit
 from wl.asr.settings import NbestSettings
-from wl.batching import map_batched
 from wl.data.audio import SAMPLE_RATE, load_clips
 from wl.data.readers import read_rows
-from wl.hardware import best_device, number_format
+from wl.runtime.batching import map_batched
+from wl.runtime.hardware import best_device, number_format
 from wl.scoring.errors import word_errors
 from wl.scoring.normalize import basic
 

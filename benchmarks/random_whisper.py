@@ -18,9 +18,9 @@ from wl.asr.decoder import Decoding, decoding_budget, decoding_size
 from wl.asr.encoder import encode, speech_frames
 from wl.asr.search import search
 from wl.asr.strategies import Beams
-from wl.batching import map_batched
 from wl.data.audio import SAMPLE_RATE
-from wl.hardware import best_device, number_format
+from wl.runtime.batching import map_batched
+from wl.runtime.hardware import best_device, number_format
 
 TOKENS_A_SECOND = 3
 TEXT_TOKENS, TIMESTAMPS = 50_257, 1_501

@@ -12,7 +12,7 @@ import typer
 from benchmarks import first_pass, random_whisper, second_pass, seven_billion, students
 from benchmarks.commands import time_commands
 from benchmarks.timing import Work, checksum, compare
-from wl.hardware import best_device
+from wl.runtime.hardware import best_device
 
 SCORING_ROWS = 100_000
 

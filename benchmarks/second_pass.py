@@ -8,15 +8,15 @@ from peft import LoraConfig, get_peft_model
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from benchmarks.timing import Work, checksum, spread
-from wl.config import Config
 from wl.correction.corrector import load_parts
 from wl.correction.run import Run
 from wl.data.dataset import Dataset, Utterance
-from wl.hardware import best_device, number_format
-from wl.llm.greedy import Writing
+from wl.llm.corrector import LlmCorrector
 from wl.llm.prompts import alpaca_prompt
-from wl.llm.writer import Writer
-from wl.style import Style
+from wl.llm.speculative import Generation
+from wl.runtime.hardware import best_device, number_format
+from wl.schema.config import Config
+from wl.schema.style import Style
 from wl.training.loop import Trainer
 from wl.training.steps import Steps
 from wl.training.tasks import LlmTask
@@ -29,7 +29,7 @@ def train_with_wl(data: Path, count: int) -> Work:
     assert dataset.encoder is not None
     changes = {"llm.name": LLM, "llm.lora_rank": RANK, "audio.enabled": True, "audio.encoder": dataset.encoder.name}
     config = Config().updated(changes | {"train.epochs": 100, "train.batch_size": BATCH})
-    trainer = Trainer(LlmTask(Writer.load(config, style), utterances), config.train, config.train)
+    trainer = Trainer(LlmTask(LlmCorrector.load(config, style), utterances), config.train, config.train)
 
     def run() -> str:
         for _ in range(trainer.steps.per_epoch):
@@ -80,11 +80,11 @@ def correct(run: Path, data: Path, count: int, precision: str, peer: bool) -> Wo
     plans = [writer.plan(utterance.row) for utterance in _rows(data, count)[1]]
     end = writer.tokenizer.eos_token_id
 
-    def with_wl(batch: list[Writing]) -> list[list[int]]:
+    def with_wl(batch: list[Generation]) -> list[list[int]]:
         return [writing.tokens for writing in writer.complete(batch, None)]
 
     @torch.no_grad()
-    def with_generate(batch: list[Writing]) -> list[list[int]]:
+    def with_generate(batch: list[Generation]) -> list[list[int]]:
         writer.model.base.set_attn_implementation("sdpa")
         outputs: dict[int, Any] = {}
         order = sorted(range(len(batch)), key=lambda row: len(batch[row].prompt))

@@ -10,13 +10,13 @@ import torch
 from transformers import AutoModelForCausalLM, WhisperForConditionalGeneration
 
 from benchmarks.timing import Work, seconds
-from wl.adapters import mixed_precision, trainable
-from wl.config import load_config
-from wl.hardware import batch_budget, best_device, number_format
 from wl.llm.fusion import ATTENTION
-from wl.llm.greedy import Writing, write_greedily
 from wl.llm.model import AdaptedLlm
-from wl.prefix_tree import Branches, PrefixTree
+from wl.llm.speculative import Generation, write_greedily
+from wl.models.adapters import mixed_precision, trainable
+from wl.models.prefix_tree import Branches, PrefixTree
+from wl.runtime.hardware import batch_budget, best_device, number_format
+from wl.schema.config import load_config
 from wl.training.memory import PAPER_SHAPES, training_bytes_a_token
 
 PROMPT_TOKENS, RESPONSE_TOKENS, FRAMES = 300, 20, 300  # 15 hypotheses of a 6 s clip
@@ -37,7 +37,7 @@ def training(audio: bool, checkpointing: bool = False, batch_tokens: int | None 
 
     def step() -> None:
         with mixed_precision(model.embeddings):
-            loss = -model.logprobs(PrefixTree.build(batch, device), model.hear(features)).mean()
+            loss = -model.logprobs(PrefixTree.build(batch, device), model.bind_audio(features)).mean()
         loss.backward()
         optimizer.step()
         optimizer.zero_grad()
@@ -56,7 +56,7 @@ def correction() -> Work:
 
     @torch.no_grad()
     def run() -> str:
-        batch = [Writing(_tokens(PROMPT_TOKENS), [_tokens(RESPONSE_TOKENS)], RESPONSE_TOKENS) for _ in range(rows)]
+        batch = [Generation(_tokens(PROMPT_TOKENS), [_tokens(RESPONSE_TOKENS)], RESPONSE_TOKENS) for _ in range(rows)]
         with mixed_precision(model.embeddings):
             write_greedily(model, batch, _features(rows), end=0)
         return f"{rows} rows a batch"

@@ -12,7 +12,7 @@ from wl.asr.first_pass import FirstPass
 from wl.asr.settings import NbestSettings
 from wl.data.audio import SAMPLE_RATE, load_clips
 from wl.data.readers import read_rows
-from wl.hub import fetch
+from wl.models.pretrained import fetch
 from wl.scoring.errors import corpus_wer
 
 BEAMS = 5
@@ -42,7 +42,7 @@ def transcribing(model: str, manifest: Path, count: int) -> Work:
 
 def _time_decoding() -> list[float]:
     """From now on, each batch adds its decoder's seconds to the list. Each contender has a process of its own."""
-    spent, decode = [], lists.Lister.lists
+    spent, decode = [], lists.NbestDecoder.lists
 
     def timed(*arguments: Any) -> Any:
         if torch.cuda.is_available():
@@ -52,5 +52,5 @@ def _time_decoding() -> list[float]:
         spent.append(time.perf_counter() - started)
         return result
 
-    lists.Lister.lists = timed
+    lists.NbestDecoder.lists = timed
     return spent

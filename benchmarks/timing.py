@@ -50,7 +50,8 @@ def compare(title: str, unit: str, contenders: Contenders, repeats: int) -> None
 
 def spread(items: Sequence[Item], count: int) -> list[Item]:
     """Up to `count`, evenly spaced, so that they are not all one speaker's."""
-    return list(items[:: max(1, len(items) // count)][:count])
+    count = min(count, len(items))
+    return [items[index * len(items) // count] for index in range(count)]
 
 
 def checksum(output: object) -> str:

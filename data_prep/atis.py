@@ -11,9 +11,9 @@ from pathlib import Path
 
 from wl.data.folders import visible_files
 from wl.data.lines import iter_lines
-from wl.errors import WlError
-from wl.progress import notify
-from wl.rows import Row
+from wl.runtime.progress import notify
+from wl.schema.errors import WlError
+from wl.schema.rows import Row
 
 from .splits import hold_out
 

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from wl.data import hub
+from wl.data import hub_datasets
 from wl.data.json_records import array_records
-from wl.errors import WlError
-from wl.rows import Row
+from wl.schema.errors import WlError
+from wl.schema.rows import Row
 
 from .splits import hold_out
 
@@ -59,7 +59,7 @@ def split_rows(
     metadata = path / "GigaSpeech.json" if path.is_dir() else path
     if metadata.is_file():
         rows = _from_metadata(metadata, size, splits, wanted)
-    elif path.is_dir() or hub.HUB_ID.fullmatch(source):
+    elif path.is_dir() or hub_datasets.HUB_ID.fullmatch(source):
         rows = _from_hub(source, size, splits, wanted, audio_folder)
     else:
         raise WlError(f"{source}: no such file or folder")
@@ -99,13 +99,13 @@ def _from_hub(
     name, _, revision = (source, "", "") if Path(source).is_dir() else source.partition("@")
     split_of: dict[str, str] = {}
     for split in splits:
-        dataset = hub.open_dataset(name, size, "validation" if split == "dev" else split, revision or None)
+        dataset = hub_datasets.open_dataset(name, size, "validation" if split == "dev" else split, revision or None)
         if missing := {"segment_id", "text", "audio", "audio_id", "category"} - set(dataset.features or ()):
             raise WlError(f"{source}: not GigaSpeech, as it has no {', '.join(sorted(missing))}")
-        for record in hub.streamed(dataset, name):
+        for record in hub_datasets.streamed(dataset, name):
             label, recording = _label(record["category"], dataset.features["category"]), record["audio_id"]
             if wanted(label) and (text := clean(record["text"])) and split_of.setdefault(recording, split) == split:
-                audio = Path(hub.unpack(record, audio_folder)["audio"])
+                audio = Path(hub_datasets.unpack(record, audio_folder)["audio"])
                 yield split, _row(record["segment_id"], audio, text, recording, label)
 
 

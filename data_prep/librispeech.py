@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from wl.data.folders import read_keyed
-from wl.errors import WlError
-from wl.rows import Row
+from wl.schema.errors import WlError
+from wl.schema.rows import Row
 
 PART = re.compile(r"(train|dev|test)-(clean|other)(-\d+)?")
 

@@ -4,8 +4,8 @@ import hashlib
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
-from wl.errors import WlError
-from wl.rows import Row
+from wl.schema.errors import WlError
+from wl.schema.rows import Row
 
 
 def hold_out(rows: Sequence[Row], sizes: Mapping[str, float]) -> Iterator[tuple[str, Row]]:

@@ -8,8 +8,8 @@ from sample_files import sweep, write_audio, write_sphere
 
 from wl.data import audio
 from wl.data.audio import SAMPLE_RATE, load_audio, load_clips, stream_audio
-from wl.errors import WlError
-from wl.rows import Row
+from wl.schema.errors import WlError
+from wl.schema.rows import Row
 
 FORMATS = [
     ("a.wav", "pcm_s16le", 44100),

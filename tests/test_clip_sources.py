@@ -5,8 +5,8 @@ from sample_files import keep_datasets_local, sweep, write_audio, write_parquet
 
 from wl.data.audio import load_clips
 from wl.data.readers import read_clips
-from wl.errors import WlError
-from wl.rows import Row
+from wl.schema.errors import WlError
+from wl.schema.rows import Row
 
 
 @pytest.fixture

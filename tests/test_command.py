@@ -14,12 +14,12 @@ from typer.main import get_command
 from typer.testing import CliRunner
 
 import wl
-from wl import hub
-from wl.batching import map_batched
 from wl.cli import COMMANDS, app
 from wl.cli.failures import explained
-from wl.config import Config
 from wl.llm.model import AdaptedLlm
+from wl.models import pretrained
+from wl.runtime.batching import map_batched
+from wl.schema.config import Config
 
 ROOT = Path(__file__).parents[1]
 
@@ -72,9 +72,9 @@ def test_a_model_that_cannot_be_had_says_what_to_do(monkeypatch):
     def unreachable(*_, **__):
         raise LocalEntryNotFoundError("no connection")
 
-    monkeypatch.setattr(hub, "snapshot_download", unreachable)
+    monkeypatch.setattr(pretrained, "snapshot_download", unreachable)
     with pytest.raises(wl.WlError, match=r"someone/model is not a folder.*hf auth login"):
-        hub.fetch("someone/model")
+        pretrained.fetch("someone/model")
 
 
 def test_a_cached_model_is_used_without_asking_the_hub(tiny_llm, monkeypatch):
@@ -82,8 +82,8 @@ def test_a_cached_model_is_used_without_asking_the_hub(tiny_llm, monkeypatch):
         assert local_files_only
         return tiny_llm
 
-    monkeypatch.setattr(hub, "snapshot_download", cache_alone)
-    assert hub.fetch("someone/model") == Path(tiny_llm)
+    monkeypatch.setattr(pretrained, "snapshot_download", cache_alone)
+    assert pretrained.fetch("someone/model") == Path(tiny_llm)
 
 
 def test_pickled_weights_are_never_loaded(tiny_llm, tmp_path):

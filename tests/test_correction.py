@@ -13,10 +13,10 @@ import wl
 from wl.correction.pool import Pool
 from wl.correction.selection import FIRST_PASS
 from wl.data.tensors import read_notes, read_tensors, write_tensors
-from wl.files import read_record, write_record
-from wl.llm import writer
+from wl.llm import corrector as llm_corrector
+from wl.schema.style import Style
 from wl.scoring.normalize import basic
-from wl.style import Style
+from wl.storage.files import read_record, write_record
 from wl.training.weighting import fit_selection
 
 
@@ -65,7 +65,7 @@ def test_a_reply_that_is_no_correction_falls_back_and_is_marked(text_run, monkey
     def write_reply(model, batch, features, end):
         batch[0].tokens = corrector._pooler.writer._response(reply)[: batch[0].limit]
 
-    monkeypatch.setattr(writer, "write_greedily", write_reply)
+    monkeypatch.setattr(llm_corrector, "write_greedily", write_reply)
     (row,) = corrector.correct_rows([wl.Row("u", hypotheses=(wl.Hypothesis("summarize this please"),) * 3)])
     assert (row.corrected, row.source) == ("SUMMARIZE THIS PLEASE", "fallback")
 

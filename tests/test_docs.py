@@ -14,8 +14,8 @@ import yaml
 
 import wl
 from wl.asr.settings import NbestSettings
-from wl.config import Config, Schedule, presets
 from wl.data.jsonl import write_rows
+from wl.schema.config import Config, Schedule, presets
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -15,13 +15,13 @@ from wl.asr.checkpoint import Whisper
 from wl.asr.decoder import Decoding
 from wl.asr.encoder import encode
 from wl.asr.first_pass import FirstPass
-from wl.asr.lists import Lister
+from wl.asr.lists import NbestDecoder
 from wl.asr.search import Transcript, search, top_tokens
 from wl.asr.settings import NbestSettings
 from wl.asr.strategies import Beams, Samples
 from wl.data.audio import load_clips
 from wl.data.readers import read_rows
-from wl.errors import WlError
+from wl.schema.errors import WlError
 from wl.scoring.errors import corpus_wer
 from wl.scoring.normalize import basic
 
@@ -107,7 +107,7 @@ def test_english_only_checkpoints_get_a_short_prompt_and_refuse_other_languages(
 
 
 def ranked(whisper, *scored):
-    lister, pool = Lister(whisper, NbestSettings()), []
+    lister, pool = NbestDecoder(whisper, NbestSettings()), []
     for text, logprob in scored:
         tokens = whisper.tokens(text)[:-1]
         pool.append(lister._judge(Transcript(tokens, logprob, len(set(zip([0, *tokens], tokens, strict=False))))))

@@ -10,7 +10,7 @@ import torch
 from tiny_models import SENTENCES
 
 import wl
-from wl import chunks
+from wl.storage import chunks
 
 KILLS = 20
 RESULTS = {

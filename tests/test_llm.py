@@ -8,17 +8,17 @@ from hypothesis import strategies as st
 from tiny_models import SENTENCES, write_llm, write_whisper
 from torch.nn.functional import silu
 
-from wl.adapters import trainable
-from wl.config import Config, load_config
 from wl.data.dataset import Utterance
-from wl.errors import WlError
-from wl.llm.greedy import Writing, write_greedily
+from wl.llm.corrector import LlmCorrector
 from wl.llm.plausibility import is_plausible
 from wl.llm.prompts import disputes
-from wl.llm.writer import Writer
-from wl.prefix_tree import Branches, PrefixTree
-from wl.rows import Hypothesis, Row
-from wl.style import Style
+from wl.llm.speculative import Generation, write_greedily
+from wl.models.adapters import trainable
+from wl.models.prefix_tree import Branches, PrefixTree
+from wl.schema.config import Config, load_config
+from wl.schema.errors import WlError
+from wl.schema.rows import Hypothesis, Row
+from wl.schema.style import Style
 from wl.training.memory import footprints
 
 CPU = torch.device("cpu")
@@ -36,7 +36,7 @@ ARCHITECTURES = {
 def make_writer(llm, whisper, preset="wl-m", disturb=True, **changes):
     changes = {"llm.name": llm, "audio.encoder": whisper, "audio.reduction": 4, "train.precision": "fp32"} | changes
     torch.manual_seed(0)
-    writer = Writer.load(load_config(preset).updated(changes), Style(), CPU)
+    writer = LlmCorrector.load(load_config(preset).updated(changes), Style(), CPU)
     for weight in trainable(writer.model).values() if disturb else ():
         weight.data += 0.2 * torch.randn_like(weight)
     return writer
@@ -49,7 +49,7 @@ def utterance(*texts, frames=20, width=32):
 
 def logits(model, tokens, features):
     tree = PrefixTree.build([Branches(tokens, [[0]])], CPU)
-    return model.logits(model(tree.tokens, tree.positions, tree.visible, model.hear(features)))[0]
+    return model.logits(model(tree.tokens, tree.positions, tree.visible, model.bind_audio(features)))[0]
 
 
 @pytest.fixture(scope="module", params=ARCHITECTURES)
@@ -74,7 +74,7 @@ def test_drafted_batches_are_plain_greedy_decoding(any_llm, tiny_whisper):
             tokens.append(int(logits(model, prompt + tokens, [heard])[-1].argmax()))
         expected.append(tokens)
     sources = [[expected[0] + [end]], [[*expected[1][:3], 8, *expected[1][4:], end]], [[7, 7, end], expected[2][2:]]]
-    batch = [Writing(prompt, drafts, 12) for prompt, drafts in zip(prompts, sources, strict=True)]
+    batch = [Generation(prompt, drafts, 12) for prompt, drafts in zip(prompts, sources, strict=True)]
     with torch.no_grad():
         write_greedily(model, batch, features, end)
     assert [writing.tokens for writing in batch] == expected
@@ -112,7 +112,7 @@ def test_the_fusion_is_the_papers_formula(tmp_path, tiny_llm, preset):
             template[:, :8] = adapted[:, 8 * head : 8 * head + 8]
         return template
 
-    terms = sum(model.hear([features]).terms(attention, queries[None]))[0]
+    terms = sum(model.bind_audio([features]).terms(attention, queries[None]))[0]
     for head in range(4):
         group = slice(16 * (head // 2), 16 * (head // 2) + 16)
         rows = rms(prompt.rows)
@@ -136,9 +136,9 @@ def test_values_in_padded_frames_change_nothing(tiny_llm, tiny_whisper):
     model = make_writer(tiny_llm, tiny_whisper).model
     tree = PrefixTree.build([Branches([5, 6], [[7, 8]])] * 2, CPU)
     features = [torch.randn(4, 32), torch.randn(9, 32)]
-    noisy = model.hear(features)
+    noisy = model.bind_audio(features)
     noisy.frames.states[0, 4:] = 50
-    assert torch.equal(model.logprobs(tree, noisy), model.logprobs(tree, model.hear(features)))
+    assert torch.equal(model.logprobs(tree, noisy), model.logprobs(tree, model.bind_audio(features)))
 
 
 def test_bf16_scores_are_close_to_fp32(tiny_llm, tiny_whisper):
@@ -166,7 +166,7 @@ def test_a_prefix_tree_scores_as_separate_sequences_do(writer, rows):
         for prompt, continuations in batch
         for tokens in continuations
     ]
-    scores = writer.model.logprobs(PrefixTree.build(batch, CPU), writer.model.hear(None))
+    scores = writer.model.logprobs(PrefixTree.build(batch, CPU), writer.model.bind_audio(None))
     torch.testing.assert_close(scores, torch.stack(expected), atol=1e-3, rtol=1e-4)
 
 
@@ -222,4 +222,4 @@ def test_presets_train_as_many_parameters_as_the_paper(preset, count):
 def test_other_architectures_are_refused(tmp_path):
     transformers.GPT2Config().save_pretrained(tmp_path)
     with pytest.raises(WlError, match="is a gpt2 model"):
-        Writer.load(Config().updated({"llm.name": str(tmp_path)}), Style())
+        LlmCorrector.load(Config().updated({"llm.name": str(tmp_path)}), Style())

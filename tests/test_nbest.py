@@ -7,10 +7,10 @@ import torch
 from sample_files import write_audio
 
 import wl
-from wl import chunks
 from wl.asr.first_pass import FirstPass
 from wl.data.dataset import Dataset
-from wl.files import claimed
+from wl.storage import chunks
+from wl.storage.files import claimed
 
 
 @pytest.fixture

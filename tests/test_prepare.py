@@ -11,7 +11,7 @@ from wl.data.audio import load_clips
 from wl.data.corpora import prepare
 from wl.data.readers import read_rows
 from wl.data_prep import atis, gigaspeech
-from wl.errors import WlError
+from wl.schema.errors import WlError
 
 LABELS = ["People  and  Blogs", "Science  and  Technology", "Science and Technology", "Entertainment"]
 

@@ -11,12 +11,12 @@ import torch
 import yaml
 
 import wl
-from wl import chunks
 from wl.data.tensors import read_tensors
+from wl.storage import chunks
 
 JOB = """
-import sys, yaml, wl, wl.chunks
-wl.chunks.CHUNK_ROWS = 4
+import sys, yaml, wl, wl.storage.chunks
+wl.storage.chunks.CHUNK_ROWS = 4
 manifest, nbest, recipe, run = yaml.safe_load(sys.argv[1])
 data = wl.nbest(manifest, "data", **nbest)
 for strategy in ("ddp", "fsdp"):
@@ -64,7 +64,7 @@ def test_slurm_tasks_on_two_nodes_find_each_other():
     job = {"JOB_NAME": "interactive", "NODELIST": "127.0.0.1", "NTASKS": 2, "STEP_NUM_TASKS": 2, "STEP_NUM_NODES": 2}
     tasks = [
         subprocess.Popen(
-            [sys.executable, "-c", "from wl import ranks; assert ranks.gather(ranks.rank()) == [0, 1]"],
+            [sys.executable, "-c", "from wl.runtime import ranks; assert ranks.gather(ranks.rank()) == [0, 1]"],
             env=os.environ
             | {"MASTER_PORT": str(port)}
             | {

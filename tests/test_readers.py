@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 from wl.data.hyporadise import write_hyporadise
 from wl.data.jsonl import to_record, write_rows
 from wl.data.readers import iter_rows, join_lists, read_rows, read_sentences
-from wl.errors import WlError
-from wl.files import write_record
-from wl.limits import MAX_HYPOTHESES, MAX_LINE_BYTES, MAX_TEXT_CHARACTERS
-from wl.rows import Hypothesis, Row
+from wl.schema.errors import WlError
+from wl.schema.limits import MAX_HYPOTHESES, MAX_LINE_BYTES, MAX_TEXT_CHARACTERS
+from wl.schema.rows import Hypothesis, Row
+from wl.storage.files import write_record
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=100)
 names = st.text("abc0123456789-é", min_size=1, max_size=6)

@@ -12,7 +12,7 @@ import pytest
 from typer.testing import CliRunner
 
 from wl.cli import app
-from wl.errors import WlError
+from wl.schema.errors import WlError
 
 ROWS = [
     {"id": "u (1)", "speaker": "s-1", "text": "To Boston.", "hypotheses": ["two boston"], "corrected": "to boston"},

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 
-from wl.rows import Hypothesis, Row
+from wl.schema.rows import Hypothesis, Row
 from wl.scoring.page import write_page
 from wl.scoring.report import evaluate
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from wl.errors import WlError
-from wl.rows import Hypothesis, Row
+from wl.schema.errors import WlError
+from wl.schema.rows import Hypothesis, Row
 from wl.scoring.report import evaluate
 from wl.scoring.suite import Suite
 from wl.scoring.tables import markdown

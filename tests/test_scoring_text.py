@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from wl.errors import WlError
+from wl.schema.errors import WlError
 from wl.scoring import normalize
 from wl.scoring.errors import alignment, error_kinds, mistakes, word_errors
 from wl.scoring.normalize import basic, gigaspeech, none, normalizer_named, paper, whisper

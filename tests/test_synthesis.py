@@ -11,8 +11,8 @@ from wl.data.audio import SAMPLE_RATE, load_audio
 from wl.data.readers import read_rows
 from wl.data_prep.demo import SPLIT_SIZES
 from wl.data_prep.flight_queries import flight_queries
-from wl.errors import WlError
-from wl.limits import MAX_CLIP_SECONDS
+from wl.schema.errors import WlError
+from wl.schema.limits import MAX_CLIP_SECONDS
 from wl.synthesis import corpus
 from wl.synthesis.channel import LOSSLESS, Conditions, degrade, encode
 from wl.synthesis.corpus import synth

@@ -11,9 +11,9 @@ from typer.testing import CliRunner
 
 import wl
 from wl.cli import app
-from wl.config import load_config, presets
 from wl.data.dataset import Utterance
 from wl.data.tensors import read_tensors
+from wl.schema.config import load_config, presets
 from wl.training.loop import Trainer
 from wl.training.splits import Splits, split_off_dev
 from wl.training.steps import Steps
@@ -49,7 +49,7 @@ def test_sigterm_saves_and_a_rerun_ends_with_the_same_weights(train, tiny_run, t
 
     def step_then_terminate(self):
         loss = real_step(self)
-        taken.append((self.task.name, self.state.standing.step))
+        taken.append((self.task.name, self.state.progress.step))
         if taken[-1] == (stage, step):
             os.kill(os.getpid(), signal.SIGTERM)
         return loss

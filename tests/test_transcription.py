@@ -18,17 +18,17 @@ from typer.testing import CliRunner
 from wl.asr.first_pass import Recognition
 from wl.asr.settings import NbestSettings
 from wl.asr.timing import monotonic_starts
+from wl.asr.voice_activity import FRAME_SAMPLES, VoiceActivity
 from wl.cli import app
 from wl.data.audio import SAMPLE_RATE, load_audio
 from wl.data.dataset import Encoder
 from wl.data.readers import read_rows
-from wl.errors import WlError
-from wl.rows import Hypothesis
+from wl.schema.errors import WlError
+from wl.schema.rows import Hypothesis
 from wl.scoring.errors import word_errors
 from wl.scoring.normalize import basic
 from wl.synthesis.channel import LOSSLESS, encode
 from wl.transcription import transcriber, words
-from wl.transcription.activity import FRAME_SAMPLES, VoiceActivity
 from wl.transcription.formats import render
 from wl.transcription.listening import Listener
 from wl.transcription.outputs import output_stems

@@ -6,8 +6,8 @@ Each command is a function here. They load on first use, so that `import wl` cos
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from wl.errors import WlError
-from wl.rows import Hypothesis, Row
+from wl.schema.errors import WlError
+from wl.schema.rows import Hypothesis, Row
 
 if TYPE_CHECKING:
     from wl.asr.generation import nbest as nbest

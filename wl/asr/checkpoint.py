@@ -12,8 +12,8 @@ from tokenizers import Tokenizer
 from torch import Tensor
 from transformers import AutoConfig, WhisperForConditionalGeneration, WhisperTokenizer
 
-from wl.errors import WlError
-from wl.hub import SETTINGS_FILES, fetch, fetch_weights, fingerprint, load_pretrained
+from wl.models.pretrained import SETTINGS_FILES, fetch, fetch_weights, fingerprint, load_pretrained
+from wl.schema.errors import WlError
 
 CHECKSUMS = "SHA256SUMS"
 MULTILINGUAL_VOCABULARY = 51_865

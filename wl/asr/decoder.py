@@ -11,8 +11,8 @@ from torch import Tensor
 from torch.nn.functional import dropout, linear
 
 from wl.asr.encoder import Frames, attention_output, feed_forward, keys_and_values
-from wl.hardware import as_bias, batch_budget
-from wl.prefix_tree import PrefixTree
+from wl.models.prefix_tree import PrefixTree
+from wl.runtime.hardware import as_bias, batch_budget
 
 
 def decoding_size(frames: int, tokens: int) -> int:

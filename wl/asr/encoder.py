@@ -17,7 +17,7 @@ from torch.nn.utils.rnn import pad_sequence
 from transformers.audio_utils import mel_filter_bank
 
 from wl.data.audio import SAMPLE_RATE
-from wl.hardware import as_bias, attend
+from wl.runtime.hardware import as_bias, attend
 
 FFT_SAMPLES, HOP_SAMPLES = 400, 160
 FRAME_SAMPLES = 2 * HOP_SAMPLES

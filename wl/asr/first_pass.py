@@ -12,15 +12,15 @@ from torch import Tensor
 from wl.asr.checkpoint import Whisper
 from wl.asr.decoder import decoding_budget, decoding_size
 from wl.asr.encoder import Frames, encode, frame_layout, speech_frames
-from wl.asr.lists import SILENCE, Clip, Lister
+from wl.asr.lists import SILENCE, Clip, NbestDecoder
 from wl.asr.settings import NbestSettings
-from wl.batching import map_batched
 from wl.data.audio import SAMPLE_RATE
-from wl.errors import WlError
-from wl.hardware import batch_budget, best_device, number_format
-from wl.limits import MAX_CLIP_SECONDS
-from wl.progress import Advance
-from wl.rows import Hypothesis
+from wl.runtime.batching import map_batched
+from wl.runtime.hardware import batch_budget, best_device, number_format
+from wl.runtime.progress import Advance
+from wl.schema.errors import WlError
+from wl.schema.limits import MAX_CLIP_SECONDS
+from wl.schema.rows import Hypothesis
 
 INAUDIBLE_PEAK = 1e-4  # three steps of 16-bit audio
 
@@ -42,12 +42,12 @@ class FirstPass:
         self.encoder: Whisper | None = None
         if settings.encoder is not None:
             self.encoder = self.asr if settings.encoder == settings.asr else load(settings.encoder)
-        self._lister = Lister(self.asr, settings)
+        self._lister = NbestDecoder(self.asr, settings)
         self._encoder_lister = None
         if self.encoder is not None and self.encoder is not self.asr and settings.encoder_n:
             # Only the first pass decides on silence, and doubtful text is still a useful candidate.
             changes = {"n": settings.encoder_n, "search": "beam", "guards.mean_logprob": None, "guards.no_speech": None}
-            self._encoder_lister = Lister(self.encoder, settings.updated(changes))
+            self._encoder_lister = NbestDecoder(self.encoder, settings.updated(changes))
 
     @torch.inference_mode()
     def recognise(

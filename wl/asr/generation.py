@@ -10,21 +10,21 @@ from typing import Any
 
 import numpy as np
 
-from wl import ranks
 from wl.asr.first_pass import FirstPass, Recognition
 from wl.asr.settings import NbestSettings
-from wl.chunks import Chunk, claimed_by_all, digest, saved_rows, split_into_chunks, work_through
 from wl.data.audio import load_clips
 from wl.data.dataset import CHUNKS_FOLDER
 from wl.data.features import write_shard
 from wl.data.jsonl import write_rows
 from wl.data.readers import DATASET_RECORD, DATASET_ROWS, join_lists, read_clips
 from wl.data.tensors import read_notes
-from wl.errors import WlError
-from wl.hub import portable_name
-from wl.progress import Advance, notify
-from wl.rows import Hypothesis, Row
+from wl.models.pretrained import portable_name
+from wl.runtime import ranks
+from wl.runtime.progress import Advance, notify
+from wl.schema.errors import WlError
+from wl.schema.rows import Hypothesis, Row
 from wl.scoring.normalize import basic
+from wl.storage.chunks import Chunk, claimed_by_all, digest, saved_rows, split_into_chunks, work_through
 
 STAMP_BYTES = 65_536
 

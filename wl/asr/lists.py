@@ -16,7 +16,7 @@ from wl.asr.encoder import Frames
 from wl.asr.search import Strategy, Transcript, search
 from wl.asr.settings import NbestSettings
 from wl.asr.strategies import Beams, Samples
-from wl.rows import Hypothesis
+from wl.schema.rows import Hypothesis
 from wl.scoring.normalize import basic
 
 PAPER_TEMPERATURES = (0.7, 0.8)
@@ -41,7 +41,7 @@ class Candidate(NamedTuple):
 
 
 @dataclass
-class Lister:
+class NbestDecoder:
     whisper: Whisper
     settings: NbestSettings
 

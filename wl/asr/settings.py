@@ -4,8 +4,8 @@ from typing import Literal
 
 from pydantic import Field, PositiveFloat, PositiveInt
 
-from wl.limits import MAX_HYPOTHESES
-from wl.settings import Precision, Settings
+from wl.schema.limits import MAX_HYPOTHESES
+from wl.schema.settings import Precision, Settings
 
 
 class Guards(Settings):

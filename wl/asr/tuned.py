@@ -7,17 +7,17 @@ from typing import Any
 
 import torch
 
-from wl.adapters import add_lora, load_adapter, mixed_precision, save_adapter
 from wl.asr.checkpoint import Whisper
 from wl.asr.decoder import decoding_budget, decoding_size, tree_logits
 from wl.asr.encoder import Frames
-from wl.asr.lists import Clip, Lister
+from wl.asr.lists import Clip, NbestDecoder
 from wl.asr.settings import Guards, NbestSettings
-from wl.batching import map_batched
 from wl.data.dataset import Utterance
-from wl.hardware import best_device
-from wl.prefix_tree import Branches, PrefixTree
-from wl.rows import Hypothesis
+from wl.models.adapters import add_lora, load_adapter, mixed_precision, save_adapter
+from wl.models.prefix_tree import Branches, PrefixTree
+from wl.runtime.batching import map_batched
+from wl.runtime.hardware import best_device
+from wl.schema.rows import Hypothesis
 
 LORA_TARGETS = r".*\.decoder\.layers\..*(_proj|fc\d)"
 
@@ -57,7 +57,7 @@ class TunedDecoder:
     @torch.no_grad()
     def propose(self, utterances: Sequence[Utterance], beams: int) -> list[tuple[Hypothesis, ...]]:
         # Its no-speech token was never trained on speech frames alone, and selection has other candidates to try.
-        lister = Lister(self.whisper, NbestSettings(n=beams, guards=Guards(no_speech=None, temperatures=())))
+        lister = NbestDecoder(self.whisper, NbestSettings(n=beams, guards=Guards(no_speech=None, temperatures=())))
 
         def propose_batch(batch: list[Utterance]) -> list[tuple[Hypothesis, ...]]:
             return lister.lists(self.frames(batch), [Clip(each.frames, each.language) for each in batch])

@@ -17,7 +17,7 @@ def demo(out: Annotated[Path, Option("--out", "-o", help="Where to keep what it 
       wl demo
     """
     import wl
-    from wl.progress import notify
+    from wl.runtime.progress import notify
     from wl.scoring.normalize import basic
     from wl.scoring.tables import print_report
 

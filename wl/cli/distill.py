@@ -25,7 +25,7 @@ def distill(
       wl distill --teacher openai/whisper-base --train data/train --dev data/dev -o student
     """
     import wl
-    from wl.settings import parse_overrides
+    from wl.schema.settings import parse_overrides
 
     changes = parse_overrides(overrides or [])
     results = wl.distill(

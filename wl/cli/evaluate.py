@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from wl.errors import WlError
+from wl.schema.errors import WlError
 from wl.scoring.normalize import NormalizerName
 
 

@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from wl.errors import WlError
+from wl.schema.errors import WlError
 
 OUT_OF_MEMORY = (
     "out of memory: free the device or choose smaller models; "

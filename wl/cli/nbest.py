@@ -42,11 +42,11 @@ def nbest(
     Example:
       wl nbest train.jsonl -o data/train
     """
-    from wl import ranks
     from wl.asr import generation
     from wl.data.hyporadise import write_hyporadise
     from wl.data.readers import iter_rows
-    from wl.settings import parse_overrides
+    from wl.runtime import ranks
+    from wl.schema.settings import parse_overrides
 
     settings = {
         "asr": asr,

@@ -31,7 +31,7 @@ def train(
     if not dry_run and not (data and out):
         raise BadParameter("--train and --out are required")
 
-    from wl.settings import parse_overrides
+    from wl.schema.settings import parse_overrides
     from wl.training import planning, recipe
 
     preset = presets[0] if presets else None

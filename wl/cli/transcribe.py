@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from wl.errors import WlError
+from wl.schema.errors import WlError
 from wl.transcription.transcript import Format
 
 
@@ -34,8 +34,8 @@ def transcribe(
       wl transcribe interview.mp3
       wl transcribe calls/*.wav --model runs/mine --format srt -o subtitles
     """
-    from wl.files import write_text
-    from wl.progress import notify
+    from wl.runtime.progress import notify
+    from wl.storage.files import write_text
     from wl.transcription.formats import render
     from wl.transcription.outputs import output_stems
     from wl.transcription.transcriber import Transcriber

@@ -14,12 +14,12 @@ from wl.correction.pool import Pooler
 from wl.correction.run import Plan, Run, weights_path
 from wl.correction.selection import Choice
 from wl.data.dataset import Dataset, Utterance
-from wl.errors import WlError
-from wl.hardware import number_format
-from wl.limits import MAX_HYPOTHESES
-from wl.llm.writer import Writer
-from wl.progress import notify
-from wl.rows import Hypothesis, Row
+from wl.llm.corrector import LlmCorrector
+from wl.runtime.hardware import number_format
+from wl.runtime.progress import notify
+from wl.schema.errors import WlError
+from wl.schema.limits import MAX_HYPOTHESES
+from wl.schema.rows import Hypothesis, Row
 
 
 def load(
@@ -48,7 +48,7 @@ def load_parts(plan: Plan, folder: Path, parts: Collection[str]) -> Pooler:
         pooler.decoder = TunedDecoder.load(str(config.audio.encoder), config.decoder.lora_rank, dtype)
         pooler.decoder.restore(weights_path(folder, "decoder"))
     if "llm" in parts or "plain_llm" in parts:
-        pooler.writer = Writer.load(config, plan.style)
+        pooler.writer = LlmCorrector.load(config, plan.style)
         pooler.writer.restore(weights_path(folder, "llm"))
         if "plain_llm" not in parts and not config.llm.four_bit:
             pooler.writer.model.merge_lora()

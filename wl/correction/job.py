@@ -6,16 +6,16 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
-from wl import ranks
-from wl.batching import map_batched
-from wl.chunks import Chunk, claimed_by_all, digest, saved_rows, split_into_chunks, work_through
 from wl.correction.corrector import load
 from wl.data.dataset import Dataset, Utterance
 from wl.data.jsonl import write_rows
-from wl.errors import WlError
-from wl.hardware import best_device
-from wl.progress import Advance
-from wl.rows import Row
+from wl.runtime import ranks
+from wl.runtime.batching import map_batched
+from wl.runtime.hardware import best_device
+from wl.runtime.progress import Advance
+from wl.schema.errors import WlError
+from wl.schema.rows import Row
+from wl.storage.chunks import Chunk, claimed_by_all, digest, saved_rows, split_into_chunks, work_through
 
 PROGRESS_CHARACTERS = 4_000  # of first-pass text, between updates of the progress bar on a CPU
 

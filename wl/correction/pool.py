@@ -7,11 +7,11 @@ from statistics import median_low
 
 from wl.asr.tuned import TunedDecoder
 from wl.data.dataset import Utterance
-from wl.llm.writer import Writer
-from wl.rows import Hypothesis
+from wl.llm.corrector import LlmCorrector
+from wl.schema.rows import Hypothesis
+from wl.schema.style import Style
 from wl.scoring.errors import word_errors
 from wl.scoring.normalize import basic
-from wl.style import Style
 
 PARTS = ("encoder", "decoder", "plain_llm", "llm")  # beside the first pass, cheapest first
 # Scoring with the LLM is the dearest step, so it sees the tuned decoder's favourites and each list's leaders.
@@ -67,7 +67,7 @@ class Pooler:
     style: Style
     decoder: TunedDecoder | None = None
     beams: int = 1
-    writer: Writer | None = None
+    writer: LlmCorrector | None = None
 
     def pools(self, utterances: Sequence[Utterance], parts: Collection[str]) -> list[Pool]:
         """Runs only `parts`."""

@@ -5,15 +5,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from wl.asr.settings import NbestSettings
-from wl.config import Config
 from wl.correction.selection import Selection
 from wl.data.dataset import Encoder
-from wl.errors import WlError
-from wl.files import read_record
-from wl.hub import fetch
-from wl.rows import Row
-from wl.settings import Settings
-from wl.style import Style
+from wl.models.pretrained import fetch
+from wl.schema.config import Config
+from wl.schema.errors import WlError
+from wl.schema.rows import Row
+from wl.schema.settings import Settings
+from wl.schema.style import Style
+from wl.storage.files import read_record
 
 PLAN_FILE = "run.json"
 OUTCOME_FILE = "outcome.json"

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wl.correction.pool import PARTS, Pool
-from wl.settings import Settings
+from wl.schema.settings import Settings
 
 
 class Choice(NamedTuple):

@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from wl.errors import WlError
-from wl.limits import MAX_CLIP_SECONDS
-from wl.rows import Row
+from wl.schema.errors import WlError
+from wl.schema.limits import MAX_CLIP_SECONDS
+from wl.schema.rows import Row
 
 SAMPLE_RATE = 16000
 WARM_UP_SECONDS = 0.5  # after a seek, a lossy decoder needs some audio before its output is right

@@ -7,10 +7,10 @@ from importlib import import_module
 from pathlib import Path
 
 from wl.data.jsonl import dump_row
-from wl.errors import WlError
-from wl.files import claimed, replacing
-from wl.progress import notify
-from wl.rows import Row
+from wl.runtime.progress import notify
+from wl.schema.errors import WlError
+from wl.schema.rows import Row
+from wl.storage.files import claimed, replacing
 
 CORPORA = ("atis", "gigaspeech", "librispeech")
 SPLITS = ("train", "dev", "test")

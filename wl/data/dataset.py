@@ -10,9 +10,9 @@ from torch import Tensor
 
 from wl.data.features import FeatureStore
 from wl.data.readers import DATASET_RECORD, read_rows
-from wl.errors import WlError
-from wl.files import read_record
-from wl.rows import Row
+from wl.schema.errors import WlError
+from wl.schema.rows import Row
+from wl.storage.files import read_record
 
 CHUNKS_FOLDER = "chunks"
 

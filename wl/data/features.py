@@ -7,7 +7,7 @@ from typing import Any
 from torch import Tensor
 
 from wl.data.tensors import open_tensors, write_tensors
-from wl.errors import WlError
+from wl.schema.errors import WlError
 
 KEY_PREFIX = "clip/"  # keeps any id apart from safetensors' reserved name
 

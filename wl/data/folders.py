@@ -6,7 +6,7 @@ from pathlib import Path
 
 from wl.data.lines import numbered_lines
 from wl.data.records import Located, Record
-from wl.errors import WlError
+from wl.schema.errors import WlError
 
 AUDIO_SUFFIXES = {
     *(".aac", ".aif", ".aiff", ".amr", ".au", ".caf", ".flac", ".m4a", ".m4b", ".mka", ".mp3", ".oga", ".ogg"),

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from wl.files import replacing
-from wl.rows import Row
+from wl.schema.rows import Row
+from wl.storage.files import replacing
 
 
 def write_hyporadise(path: Path, rows: Iterable[Row]) -> None:

@@ -10,8 +10,8 @@ from pydantic_core import from_json
 
 from wl.data.lines import numbered_lines
 from wl.data.records import Located
-from wl.errors import WlError
-from wl.limits import MAX_LINE_BYTES
+from wl.schema.errors import WlError
+from wl.schema.limits import MAX_LINE_BYTES
 
 BLOCK_BYTES = 64 * 1024
 

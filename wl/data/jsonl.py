@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from wl.data.records import CORRECTION_KEYS
-from wl.files import replacing
-from wl.rows import Hypothesis, Row
+from wl.schema.rows import Hypothesis, Row
+from wl.storage.files import replacing
 
 
 def to_record(row: Row, folder: Path) -> dict[str, Any]:

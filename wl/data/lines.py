@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from wl.errors import WlError
-from wl.limits import MAX_LINE_BYTES
+from wl.schema.errors import WlError
+from wl.schema.limits import MAX_LINE_BYTES
 
 
 def iter_lines(path: Path) -> Iterator[str]:

@@ -6,15 +6,15 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from wl.data import hub
+from wl.data import hub_datasets
 from wl.data.folders import AUDIO_SUFFIXES, audio_records, kaldi_records, visible_files
 from wl.data.json_records import array_records, line_records
 from wl.data.lines import numbered_lines
 from wl.data.records import Located, checked_text, to_rows
 from wl.data.tables import table_records
-from wl.errors import WlError
-from wl.files import read_record
-from wl.rows import Row
+from wl.schema.errors import WlError
+from wl.schema.rows import Row
+from wl.storage.files import read_record
 
 DATASET_RECORD = "dataset.json"
 DATASET_ROWS = "nbest.jsonl"
@@ -74,13 +74,13 @@ def read_sentences(path: Path) -> list[str]:
 def _source_rows(source: str, audio_folder: Path, split: str | None) -> Iterator[Row]:
     path = Path(source)
     if not path.exists():
-        records = hub.hub_records(_hub_id(source), split)
-        return to_rows(hub.unpacked(records, audio_folder), source, Path())
+        records = hub_datasets.hub_records(_hub_id(source), split)
+        return to_rows(hub_datasets.unpacked(records, audio_folder), source, Path())
     folder = path if path.is_dir() else path.parent
     listing = next((path / name for name in FOLDER_LISTINGS if (path / name).exists()), path)
     if listing.suffix.lower() == ".parquet" or (listing.is_dir() and visible_files(listing, {".parquet"})):
-        records = hub.parquet_records(hub.parquet_files(listing, split))
-        return to_rows(hub.unpacked(records, audio_folder), path, folder)
+        records = hub_datasets.parquet_records(hub_datasets.parquet_files(listing, split))
+        return to_rows(hub_datasets.unpacked(records, audio_folder), path, folder)
     if split is not None:
         raise WlError(f"{source}: only hub and Parquet datasets have splits; leave out --split")
     if listing.name == "wav.scp":
@@ -94,7 +94,7 @@ def _source_rows(source: str, audio_folder: Path, split: str | None) -> Iterator
 
 def _hub_id(source: str) -> re.Match[str]:
     """A mistyped path should not be sent to the hub."""
-    path, match = Path(source), hub.HUB_ID.fullmatch(source)
+    path, match = Path(source), hub_datasets.HUB_ID.fullmatch(source)
     if not match or path.parent.exists() or path.suffix.lower() in FILE_SUFFIXES:
         raise WlError(f"{source}: no such file or folder")
     return match

@@ -7,9 +7,9 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from wl.errors import WlError
-from wl.limits import MAX_HYPOTHESES, MAX_TEXT_CHARACTERS
-from wl.rows import Hypothesis, Row
+from wl.schema.errors import WlError
+from wl.schema.limits import MAX_HYPOTHESES, MAX_TEXT_CHARACTERS
+from wl.schema.rows import Hypothesis, Row
 
 Record = dict[str, Any]
 Located = tuple[str, Any]  # where in its file a record stands, such as "line 3", and the record

@@ -11,8 +11,8 @@ from pydantic_core import from_json
 
 from wl.data.lines import iter_lines
 from wl.data.records import Located, Record, field_keys
-from wl.errors import WlError
-from wl.limits import MAX_LINE_BYTES
+from wl.schema.errors import WlError
+from wl.schema.limits import MAX_LINE_BYTES
 
 SEPARATORS = ",\t;|"
 HEADER_WITHIN_LINES = 20

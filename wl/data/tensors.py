@@ -10,8 +10,8 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
 
-from wl.errors import WlError
-from wl.files import replacing
+from wl.schema.errors import WlError
+from wl.storage.files import replacing
 
 
 def write_tensors(path: Path, tensors: Mapping[str, Tensor], notes: Any = None) -> None:

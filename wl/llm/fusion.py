@@ -17,8 +17,8 @@ from transformers.integrations.sdpa_attention import sdpa_attention_forward
 from transformers.masking_utils import sdpa_mask
 
 from wl.asr.encoder import Frames
-from wl.config import AudioConfig, LlmConfig
-from wl.hardware import as_bias, attend, fused_attention_is_slow
+from wl.runtime.hardware import as_bias, attend, fused_attention_is_slow
+from wl.schema.config import AudioConfig, LlmConfig
 
 ATTENTION = "whispering_llama"
 NORM_EPSILON = 1e-5

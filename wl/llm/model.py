@@ -9,15 +9,15 @@ import torch
 from torch import Tensor, nn
 from transformers import AutoConfig, AutoModelForCausalLM, BitsAndBytesConfig
 
-from wl.adapters import add_lora
 from wl.asr.encoder import Frames
-from wl.config import Config
-from wl.errors import WlError
-from wl.hardware import batch_budget, best_device, number_format
-from wl.hub import SETTINGS_FILES, fetch, load_pretrained
-from wl.limits import MAX_PROMPT_TOKENS
 from wl.llm.fusion import ATTENTION, FusedBatch, Fusion, head_width
-from wl.prefix_tree import PrefixTree
+from wl.models.adapters import add_lora
+from wl.models.prefix_tree import PrefixTree
+from wl.models.pretrained import SETTINGS_FILES, fetch, load_pretrained
+from wl.runtime.hardware import batch_budget, best_device, number_format
+from wl.schema.config import Config
+from wl.schema.errors import WlError
+from wl.schema.limits import MAX_PROMPT_TOKENS
 
 FAMILIES = ("llama", "mistral", "qwen2", "qwen3")
 LORA_TARGETS = r".*\.layers\.\d+\..*_proj"
@@ -85,7 +85,7 @@ class AdaptedLlm(nn.Module):
         cache = 4 * config.num_hidden_layers * config.num_key_value_heads * head_width(config)
         return batch_budget(2 * cache + 10 * config.vocab_size, on_cpu=2_048)
 
-    def hear(self, features: Sequence[Tensor] | None, reuse: bool = False) -> FusedBatch:
+    def bind_audio(self, features: Sequence[Tensor] | None, reuse: bool = False) -> FusedBatch:
         frames = Frames.stack(features, self.embeddings.device, self.embeddings.dtype) if features else None
         return FusedBatch(self.fusion, frames, reuse)
 

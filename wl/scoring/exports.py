@@ -7,12 +7,12 @@ from contextlib import ExitStack
 from pathlib import Path
 from urllib.parse import quote
 
-from wl.files import replacing
-from wl.rows import Row
+from wl.schema.rows import Row
 from wl.scoring.normalize import normalizer_named
 from wl.scoring.report import Report, Score
 from wl.scoring.suite import Suite
 from wl.scoring.utterance import score_row
+from wl.storage.files import replacing
 
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 SCORE_COLUMNS = ("wer", "errors", "substitutions", "deletions", "insertions", "cer", "match_rate", "raw_wer")

@@ -8,7 +8,7 @@ from functools import cache, lru_cache
 from pathlib import Path
 from typing import Literal, get_args
 
-from wl.errors import WlError
+from wl.schema.errors import WlError
 
 Normalizer = Callable[[str], str]
 NormalizerName = Literal["none", "basic", "paper", "whisper", "gigaspeech"]

@@ -12,15 +12,15 @@ from pathlib import Path
 from string import Template
 from typing import Any
 
-from wl.files import write_text
-from wl.progress import progress
-from wl.rows import Row
+from wl.runtime.progress import progress
+from wl.schema.rows import Row
 from wl.scoring.errors import Mistake, alignment, mistakes
 from wl.scoring.normalize import Normalizer, normalizer_named
 from wl.scoring.page_audio import AudioSources
 from wl.scoring.report import Report
 from wl.scoring.tables import summarize
 from wl.scoring.utterance import SYSTEMS, Utterance, score_row
+from wl.storage.files import write_text
 
 MAX_LISTED = 50_000  # utterances; the figures above the list always cover every row
 COMMONEST = 10

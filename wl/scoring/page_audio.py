@@ -11,8 +11,8 @@ from urllib.parse import quote
 import numpy as np
 
 from wl.data.audio import SAMPLE_RATE, load_clips
-from wl.errors import WlError
-from wl.rows import Row
+from wl.schema.errors import WlError
+from wl.schema.rows import Row
 
 EMBEDDED_BYTES = 32 * 1024 * 1024
 PLAYABLE = {

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from wl.data.readers import DATASET_ROWS, iter_rows
-from wl.errors import WlError
-from wl.progress import progress
-from wl.rows import Row
+from wl.runtime.progress import progress
+from wl.schema.errors import WlError
+from wl.schema.rows import Row
 from wl.scoring.normalize import normalizer_named
 from wl.scoring.tally import Tally
 from wl.scoring.uncertainty import Interval, Resampler

@@ -6,7 +6,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from wl.errors import WlError
+from wl.schema.errors import WlError
 from wl.scoring.report import Report, evaluate, reductions
 from wl.scoring.utterance import SYSTEMS
 

@@ -5,7 +5,7 @@ from collections import Counter
 
 import numpy as np
 
-from wl.rows import Row
+from wl.schema.rows import Row
 from wl.scoring.uncertainty import UNKNOWN_SPEAKER, Counts
 from wl.scoring.utterance import SYSTEMS, Edits, Utterance
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from rapidfuzz.distance import Levenshtein
 
-from wl.rows import Row
+from wl.schema.rows import Row
 from wl.scoring.errors import error_kinds
 from wl.scoring.normalize import Normalizer
 

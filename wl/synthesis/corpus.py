@@ -12,11 +12,11 @@ import numpy as np
 from wl.data.audio import SAMPLE_RATE
 from wl.data.jsonl import write_rows
 from wl.data.readers import read_sentences
-from wl.errors import WlError
-from wl.files import claimed, replacing
-from wl.limits import MAX_CLIP_SECONDS
-from wl.progress import progress
-from wl.rows import Row
+from wl.runtime.progress import progress
+from wl.schema.errors import WlError
+from wl.schema.limits import MAX_CLIP_SECONDS
+from wl.schema.rows import Row
+from wl.storage.files import claimed, replacing
 from wl.synthesis.channel import Conditions, degrade, encode, resample
 from wl.synthesis.voices import DEFAULT_VOICES, Voice
 

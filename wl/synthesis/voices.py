@@ -10,7 +10,7 @@ import numpy as np
 from huggingface_hub import hf_hub_download
 from huggingface_hub.errors import EntryNotFoundError, HfHubHTTPError
 
-from wl.errors import WlError
+from wl.schema.errors import WlError
 from wl.synthesis.spelling import pronounceable
 
 VOICE_REPOSITORY = "rhasspy/piper-voices"

@@ -5,7 +5,7 @@ from pathlib import Path
 import yaml
 
 from wl.correction.run import Outcome, Plan
-from wl.files import write_text
+from wl.storage.files import write_text
 from wl.training.splits import Splits
 
 CARD = """\

@@ -13,26 +13,26 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from wl import ranks
-from wl.adapters import assign, mixed_precision, trainable
 from wl.asr.checkpoint import Whisper
 from wl.asr.decoder import tree_logits
 from wl.asr.encoder import Frames, encode, speech_frames
 from wl.asr.first_pass import FirstPass
 from wl.asr.settings import NbestSettings
 from wl.asr.tuned import TunedDecoder, make_tunable
-from wl.chunks import claimed_by_all, digest, split_into_chunks
-from wl.config import Config
 from wl.data.audio import load_clips
 from wl.data.dataset import Encoder, Utterance
-from wl.errors import WlError
-from wl.files import read_record, write_record
-from wl.hardware import best_device, number_format
-from wl.hub import portable_name
-from wl.prefix_tree import PrefixTree
-from wl.rows import Row
+from wl.models.adapters import assign, mixed_precision, trainable
+from wl.models.prefix_tree import PrefixTree
+from wl.models.pretrained import portable_name
+from wl.runtime import ranks
+from wl.runtime.hardware import best_device, number_format
+from wl.schema.config import Config
+from wl.schema.errors import WlError
+from wl.schema.rows import Row
+from wl.schema.style import Style
 from wl.scoring.errors import corpus_wer
-from wl.style import Style
+from wl.storage.chunks import claimed_by_all, digest, split_into_chunks
+from wl.storage.files import read_record, write_record
 from wl.training.loop import Trainer, checkpoint_path
 from wl.training.splits import Paths, Splits
 from wl.training.student import keep_layers, keep_tokens, write_checkpoint

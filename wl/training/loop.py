@@ -14,12 +14,12 @@ import torch
 from lightning.fabric.loggers import CSVLogger, TensorBoardLogger
 from torch import Tensor, nn
 
-from wl import ranks
-from wl.adapters import assign, trainable
-from wl.config import Schedule, TrainConfig
 from wl.data.dataset import Utterance
-from wl.errors import WlError
-from wl.progress import notify, progress
+from wl.models.adapters import assign, trainable
+from wl.runtime import ranks
+from wl.runtime.progress import notify, progress
+from wl.schema.config import Schedule, TrainConfig
+from wl.schema.errors import WlError
 from wl.scoring.errors import corpus_wer
 from wl.training.sharding import map_over_ranks
 from wl.training.state import State
@@ -64,36 +64,36 @@ class Trainer:
         name, state = self.task.name, self.state
         if checkpoint_path(folder, name).exists():
             state.restore(checkpoint_path(folder, name))
-            notify(f"Continuing the {name} from step {state.standing.step:,}")
-        standing, saved = state.standing, time.monotonic()
+            notify(f"Continuing the {name} from step {state.progress.step:,}")
+        reached, saved = state.progress, time.monotonic()
         with (
             _logs(folder, name) as loggers,
             _termination() as terminated,
-            progress(f"Training the {name}", self.total - standing.step, "steps") as advance,
+            progress(f"Training the {name}", self.total - reached.step, "steps") as advance,
         ):
-            while standing.step < self.total and standing.stale_epochs < self.schedule.patience:
+            while reached.step < self.total and reached.stale_epochs < self.schedule.patience:
                 metrics = {"loss": self.step(), "learning_rate": state.optimizer.param_groups[0]["lr"]}
                 advance(1)
-                if validated := standing.step % self.steps.per_epoch == 0 or standing.step == self.total:
+                if validated := reached.step % self.steps.per_epoch == 0 or reached.step == self.total:
                     metrics["dev_wer"] = self._dev_wer(dev)
                     state.note_dev_wer(metrics["dev_wer"])
-                    notify(f"{name}: dev WER {metrics['dev_wer']:.2f} at step {standing.step:,} of {self.total:,}")
+                    notify(f"{name}: dev WER {metrics['dev_wer']:.2f} at step {reached.step:,} of {self.total:,}")
                 for logger in loggers:
-                    logger.log_metrics(metrics, standing.step)
+                    logger.log_metrics(metrics, reached.step)
                 stopping = any(ranks.gather(terminated.is_set()))
                 if ranks.rank() == 0 and (stopping or validated or time.monotonic() - saved > SAVE_EVERY_SECONDS):
                     state.save(checkpoint_path(folder, name))
                     saved = time.monotonic()
                 if stopping:
                     ranks.gather(None)
-                    raise WlError(f"stopped and saved at step {standing.step:,}; the same command continues")
+                    raise WlError(f"stopped and saved at step {reached.step:,}; the same command continues")
         assign(state.weights, state.best, checkpoint_path(folder, name))
-        assert standing.best_wer is not None
-        return standing.best_wer
+        assert reached.best_wer is not None
+        return reached.best_wer
 
     def step(self) -> float:
         """One update on one global batch. Returns its mean loss a token."""
-        step, weights = self.state.standing.step, list(self.state.weights.values())
+        step, weights = self.state.progress.step, list(self.state.weights.values())
         torch.manual_seed(hash((self.config.seed, step, ranks.rank())))
         batch = self.steps.batch(step)
         shares = self.steps.micro_batches(batch, self.task.budget, ranks.world_size())
@@ -115,7 +115,7 @@ class Trainer:
         self.state.optimizer.param_groups[0]["lr"] = self.schedule.learning_rate * min(rising, 1 - step / self.total)
         self.state.optimizer.step()
         self.state.optimizer.zero_grad()
-        self.state.standing.step += 1
+        self.state.progress.step += 1
         return total.item()
 
     def _dev_wer(self, dev: Sequence[Utterance]) -> float:

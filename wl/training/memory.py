@@ -7,13 +7,13 @@ import torch
 from torch import nn
 from transformers import AutoModelForCausalLM, LlamaConfig, WhisperConfig, WhisperForConditionalGeneration
 
-from wl.adapters import trainable
 from wl.asr.checkpoint import whisper_config
 from wl.asr.tuned import make_tunable
-from wl.config import Config
-from wl.hardware import number_format
 from wl.llm.fusion import ATTENTION
 from wl.llm.model import AdaptedLlm, llm_config
+from wl.models.adapters import trainable
+from wl.runtime.hardware import number_format
+from wl.schema.config import Config
 
 BYTES_A_TRAINED_WEIGHT = 16  # fp32: the weight, its gradient and AdamW's two moments
 BYTES_A_FOUR_BIT_WEIGHT = 0.5625  # with a 32-bit scale for each 64

@@ -7,16 +7,16 @@ from typing import Any
 import torch
 
 from wl.asr.checkpoint import Whisper
-from wl.chunks import digest
-from wl.config import Config, load_config
 from wl.correction.run import Plan
 from wl.data.dataset import Encoder
-from wl.errors import WlError
-from wl.hardware import best_device
-from wl.hub import fetch_weights, portable_name
 from wl.llm.model import llm_config
-from wl.progress import notify
-from wl.style import Style
+from wl.models.pretrained import fetch_weights, portable_name
+from wl.runtime.hardware import best_device
+from wl.runtime.progress import notify
+from wl.schema.config import Config, load_config
+from wl.schema.errors import WlError
+from wl.schema.style import Style
+from wl.storage.chunks import digest
 from wl.training.memory import footprints
 from wl.training.splits import Splits
 

@@ -7,21 +7,21 @@ from typing import Any
 
 import torch
 
-from wl import ranks
 from wl.asr.tuned import TunedDecoder
-from wl.chunks import claimed_by_all
-from wl.config import load_config
 from wl.correction.corrector import is_silent, load_parts
 from wl.correction.pool import Pool
 from wl.correction.run import OUTCOME_FILE, PLAN_FILE, SEEN_FILE, Outcome, Plan, Run, weights_path
 from wl.correction.selection import FIRST_PASS
 from wl.data.dataset import Utterance
 from wl.data.tensors import read_notes
-from wl.files import write_record
-from wl.hardware import number_format
-from wl.llm.writer import Writer
-from wl.progress import notify, progress
+from wl.llm.corrector import LlmCorrector
+from wl.runtime import ranks
+from wl.runtime.hardware import number_format
+from wl.runtime.progress import notify, progress
+from wl.schema.config import load_config
 from wl.scoring.errors import corpus_wer
+from wl.storage.chunks import claimed_by_all
+from wl.storage.files import write_record
 from wl.training.card import write_card
 from wl.training.loop import Trainer, checkpoint_path
 from wl.training.planning import check_base_models, make_plan
@@ -62,7 +62,7 @@ def train(
     return Run.open(out)
 
 
-def _stage(name: str, fit: Callable[[], tuple[TunedDecoder | Writer, float]], out: Path) -> None:
+def _stage(name: str, fit: Callable[[], tuple[TunedDecoder | LlmCorrector, float]], out: Path) -> None:
     if not ranks.gather(weights_path(out, name).exists())[0]:
         part, dev_wer = fit()
         if ranks.rank() == 0:
@@ -83,12 +83,12 @@ def _tune_decoder(plan: Plan, splits: Splits, out: Path) -> tuple[TunedDecoder, 
     return decoder, Trainer(task, config.decoder, config.train).fit(splits.dev, out)
 
 
-def _adapt_llm(plan: Plan, splits: Splits, out: Path) -> tuple[Writer, float]:
+def _adapt_llm(plan: Plan, splits: Splits, out: Path) -> tuple[LlmCorrector, float]:
     """No prompt quotes the tuned decoder: it knows these rows by heart, and the LLM would learn to copy it."""
     config = plan.config
     torch.manual_seed(config.train.seed)
     sharded = config.train.strategy == "fsdp" and ranks.world_size() > 1
-    writer = Writer.load(config, plan.style, torch.device("cpu") if sharded else None)
+    writer = LlmCorrector.load(config, plan.style, torch.device("cpu") if sharded else None)
     for utterance in splits.dev:
         writer.plan(utterance.row)  # refuses an overlong row now, not after an epoch
     if sharded:

@@ -8,10 +8,10 @@ from torch import nn
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import FSDPModule, fully_shard
 
-from wl import ranks
-from wl.adapters import mixed_precision, trainable
-from wl.hardware import best_device
 from wl.llm.model import AdaptedLlm
+from wl.models.adapters import mixed_precision, trainable
+from wl.runtime import ranks
+from wl.runtime.hardware import best_device
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

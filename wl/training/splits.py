@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from wl.data.dataset import Dataset, Utterance
-from wl.errors import WlError
-from wl.progress import notify
+from wl.runtime.progress import notify
+from wl.schema.errors import WlError
 
 DEV_SHARE, MAX_DEV_SHARE = 0.1, 0.3
 MIN_DEV_ROWS, MAX_DEV_ROWS = 100, 1_000

@@ -5,7 +5,7 @@ import random
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from wl.batching import group_by_size
+from wl.runtime.batching import group_by_size
 
 SORTED_BATCHES = 16  # rows are grouped by length within this many batches, so the groups differ between epochs
 

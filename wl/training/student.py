@@ -11,8 +11,8 @@ from tokenizers import Tokenizer
 from torch import nn
 
 from wl.asr.checkpoint import CHECKSUMS, Whisper
-from wl.errors import WlError
-from wl.hub import fetch
+from wl.models.pretrained import fetch
+from wl.schema.errors import WlError
 
 FRONT_END_FILES = ("preprocessor_config.json", "normalizer.json")
 TOKENIZER_FILES = ("tokenizer_config.json", "special_tokens_map.json", "added_tokens.json", "vocab.json", "merges.txt")

@@ -6,16 +6,16 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import kl_div
 
-from wl.adapters import mixed_precision
 from wl.asr.decoder import decoding_budget, decoding_size, tree_logits
 from wl.asr.encoder import Frames
 from wl.asr.tuned import TunedDecoder
-from wl.config import DecoderConfig
 from wl.data.dataset import Utterance
-from wl.errors import WlError
-from wl.hardware import batch_budget
-from wl.llm.writer import Writer
-from wl.prefix_tree import Branches, PrefixTree
+from wl.llm.corrector import LlmCorrector
+from wl.models.adapters import mixed_precision
+from wl.models.prefix_tree import Branches, PrefixTree
+from wl.runtime.hardware import batch_budget
+from wl.schema.config import DecoderConfig
+from wl.schema.errors import WlError
 from wl.training.memory import training_bytes_a_token
 
 DISTILLATION_TEMPERATURE = 2.0  # Distil-Whisper's (Gandhi et al., 2023), as is the next
@@ -26,7 +26,7 @@ MASK_FRAMES = 5
 class LlmTask:
     name = "llm"
 
-    def __init__(self, writer: Writer, utterances: Sequence[Utterance]) -> None:
+    def __init__(self, writer: LlmCorrector, utterances: Sequence[Utterance]) -> None:
         self.writer, self.utterances = writer, utterances
         self.module: nn.Module = writer.model
         config = writer.config
@@ -45,7 +45,7 @@ class LlmTask:
     def loss(self, rows: list[int]) -> Tensor:
         model = self.writer.model
         tree = PrefixTree.build([self.examples[row] for row in rows], model.embeddings.device)
-        fused = model.hear(self.writer.features([self.utterances[row] for row in rows]))
+        fused = model.bind_audio(self.writer.features([self.utterances[row] for row in rows]))
         with mixed_precision(model.embeddings):
             return -model.logprobs(tree, fused).sum()
 

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable
 from dataclasses import asdict
 
-from wl.errors import WlError
+from wl.schema.errors import WlError
 from wl.transcription.subtitles import Cue, cues
 from wl.transcription.transcript import Format, Segment, Transcript
 

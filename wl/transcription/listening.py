@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from wl.asr.first_pass import FirstPass, Recognition
 from wl.data.audio import SAMPLE_RATE
-from wl.rows import Row
+from wl.schema.rows import Row
 from wl.transcription.pieces import Piece
 
 SECONDS_TO_TELL_A_LANGUAGE = 5.0

@@ -6,9 +6,9 @@ from itertools import chain, pairwise
 
 import numpy as np
 
+from wl.asr.voice_activity import FRAME_SAMPLES
 from wl.data.audio import SAMPLE_RATE
-from wl.limits import MAX_CLIP_SECONDS
-from wl.transcription.activity import FRAME_SAMPLES
+from wl.schema.limits import MAX_CLIP_SECONDS
 
 FRAME_SECONDS = FRAME_SAMPLES / SAMPLE_RATE
 SPEECH_BEGINS, SPEECH_GOES_ON = 0.5, 0.35  # Silero's own thresholds

@@ -10,12 +10,12 @@ import numpy as np
 
 from wl.asr.first_pass import FirstPass
 from wl.asr.settings import NbestSettings
+from wl.asr.voice_activity import VoiceActivity
 from wl.data.audio import SAMPLE_RATE, stream_audio
 from wl.data.dataset import Encoder
-from wl.errors import WlError
-from wl.hardware import best_device
-from wl.progress import progress
-from wl.transcription.activity import VoiceActivity
+from wl.runtime.hardware import best_device
+from wl.runtime.progress import progress
+from wl.schema.errors import WlError
 from wl.transcription.listening import Heard, Listener
 from wl.transcription.pieces import cut_at_pauses
 from wl.transcription.transcript import Segment, Transcript

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Sequence
 from typing import Literal
 
-from wl.settings import Settings
+from wl.schema.settings import Settings
 
 SENTENCE_MARK = re.compile(r"[,?!。，？！、،؟।]|\.\W*$")
 # Apostrophes inside words, marks inside or before numbers and signs that are spoken are spelling, not punctuation.

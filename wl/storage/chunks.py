@@ -10,13 +10,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from wl import ranks
 from wl.data.jsonl import write_rows
 from wl.data.readers import iter_rows
-from wl.errors import WlError
-from wl.files import claimed
-from wl.progress import Advance, progress
-from wl.rows import Row
+from wl.runtime import ranks
+from wl.runtime.progress import Advance, progress
+from wl.schema.errors import WlError
+from wl.schema.rows import Row
+from wl.storage.files import claimed
 
 CHUNK_ROWS = 256
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from torch import distributed
 
-from wl.hardware import best_device
+from wl.runtime.hardware import best_device
 
 if TYPE_CHECKING:
     from lightning.fabric import Fabric

@@ -39,3 +39,8 @@ class Row:
     @property
     def first_pass(self) -> str:
         return self.hypotheses[0].text if self.hypotheses else ""
+
+    @property
+    def language(self) -> str | None:
+        """The row's own, as given or as detected."""
+        return self.extra.get("language") or None

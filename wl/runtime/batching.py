@@ -5,7 +5,7 @@ from typing import TypeVar
 
 import torch
 
-from wl.progress import Advance
+from wl.runtime.progress import Advance
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

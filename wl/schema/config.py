@@ -7,8 +7,8 @@ from typing import Literal
 import yaml
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
-from wl.errors import WlError
-from wl.settings import Precision, Settings
+from wl.schema.errors import WlError
+from wl.schema.settings import Precision, Settings
 
 
 class LlmConfig(Settings):

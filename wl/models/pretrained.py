@@ -13,7 +13,7 @@ from torch import Tensor
 from transformers.utils.logging import disable_progress_bar
 
 from wl.data.tensors import open_tensors
-from wl.errors import WlError
+from wl.schema.errors import WlError
 
 SETTINGS_FILES = ("*.json", "*.txt", "*.model")
 MODEL_FILES = (*SETTINGS_FILES, "model.safetensors", "model-*.safetensors")  # never pickles or code

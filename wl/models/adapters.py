@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from wl.data.tensors import read_notes, read_tensors, write_tensors
-from wl.errors import WlError
+from wl.schema.errors import WlError
 
 
 def add_lora(model: Any, rank: int, targets: str) -> None:

@@ -11,9 +11,9 @@ from typing import Any
 
 from wl.data.folders import AUDIO_SUFFIXES, visible_files
 from wl.data.records import Located, Record, field_keys
-from wl.errors import WlError
-from wl.files import replacing
-from wl.progress import notify
+from wl.runtime.progress import notify
+from wl.schema.errors import WlError
+from wl.storage.files import replacing
 
 HUB_ID = re.compile(r"(?P<name>\w[\w.-]*/\w[\w.-]*)(?::(?P<config>[\w.-]+))?(?:@(?P<revision>[\w./-]+))?")
 SPLIT_IN_PATH = re.compile(r"(?<![a-z])(train|validation|valid|dev|test)(?![a-z])")

@@ -10,7 +10,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from wl.errors import WlError
+from wl.schema.errors import WlError
 
 FORMAT_VERSION = 1
 LOCK_NAME = ".lock"

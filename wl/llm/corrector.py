@@ -10,37 +10,37 @@ import torch
 from torch import Tensor
 from transformers import AutoTokenizer
 
-from wl.adapters import load_adapter, mixed_precision, save_adapter
 from wl.asr.checkpoint import Whisper
-from wl.batching import map_batched
-from wl.config import Config
 from wl.data.dataset import Utterance
-from wl.errors import WlError
-from wl.hardware import best_device, number_format
-from wl.hub import SETTINGS_FILES, fetch, stored_fingerprint
-from wl.llm.greedy import Writing, write_greedily
 from wl.llm.model import AdaptedLlm
 from wl.llm.plausibility import count_digits, is_plausible
 from wl.llm.prompts import alpaca_prompt, compact_prompt
-from wl.prefix_tree import Branches, PrefixTree
-from wl.rows import Hypothesis, Row
-from wl.style import Style
+from wl.llm.speculative import Generation, write_greedily
+from wl.models.adapters import load_adapter, mixed_precision, save_adapter
+from wl.models.prefix_tree import Branches, PrefixTree
+from wl.models.pretrained import SETTINGS_FILES, fetch, stored_fingerprint
+from wl.runtime.batching import map_batched
+from wl.runtime.hardware import best_device, number_format
+from wl.schema.config import Config
+from wl.schema.errors import WlError
+from wl.schema.rows import Hypothesis, Row
+from wl.schema.style import Style
 
 
-class Written(NamedTuple):
+class Completion(NamedTuple):
     text: str | None  # None when the output was empty, runaway or far from every hypothesis
     logprob: float
 
 
 @dataclass
-class Writer:
+class LlmCorrector:
     model: AdaptedLlm
     tokenizer: Any
     config: Config
     style: Style
 
     @classmethod
-    def load(cls, config: Config, style: Style, device: torch.device | None = None) -> "Writer":
+    def load(cls, config: Config, style: Style, device: torch.device | None = None) -> "LlmCorrector":
         assert config.llm.name is not None
         whisper = None
         if config.audio.enabled and config.audio.encoder:
@@ -57,17 +57,20 @@ class Writer:
     def restore(self, path: Path) -> None:
         load_adapter(path, self.model, *self._base)
 
-    def write(self, utterances: Sequence[Utterance]) -> list[Written]:
-        writings = self.complete([self.plan(utterance.row) for utterance in utterances], utterances)
-        return [self._vetted(utterance.row, writing) for utterance, writing in zip(utterances, writings, strict=True)]
+    def write(self, utterances: Sequence[Utterance]) -> list[Completion]:
+        generations = self.complete([self.plan(utterance.row) for utterance in utterances], utterances)
+        return [
+            self._vetted(utterance.row, generation)
+            for utterance, generation in zip(utterances, generations, strict=True)
+        ]
 
     @torch.no_grad()
-    def complete(self, plans: Sequence[Writing], utterances: Sequence[Utterance] | None) -> list[Writing]:
-        def complete_batch(rows: list[int]) -> list[Writing]:
-            writings = [replace(plans[row], tokens=[]) for row in rows]  # copies, since a batch may be retried
+    def complete(self, plans: Sequence[Generation], utterances: Sequence[Utterance] | None) -> list[Generation]:
+        def complete_batch(rows: list[int]) -> list[Generation]:
+            generations = [replace(plans[row], tokens=[]) for row in rows]  # copies, since a batch may be retried
             features = self.features([utterances[row] for row in rows]) if utterances else None
-            write_greedily(self.model, writings, features, self._end)
-            return writings
+            write_greedily(self.model, generations, features, self._end)
+            return generations
 
         sizes = [len(plan.prompt) + len(plan.sources[0]) for plan in plans]
         with mixed_precision(self.model.embeddings):
@@ -103,7 +106,7 @@ class Writer:
     def _score(self, trees: Sequence[Branches], utterances: Sequence[Utterance] | None) -> list[list[float]]:
         def score_batch(rows: list[int]) -> list[list[float]]:
             tree = PrefixTree.build([trees[row] for row in rows], self.model.embeddings.device)
-            fused = self.model.hear(self.features([utterances[row] for row in rows])) if utterances else None
+            fused = self.model.bind_audio(self.features([utterances[row] for row in rows])) if utterances else None
             return tree.by_row(self.model.logprobs(tree, fused))
 
         with mixed_precision(self.model.embeddings):
@@ -126,19 +129,19 @@ class Writer:
     def _response(self, text: str) -> list[int]:
         return [*self._encode(f" {text}" if text else ""), self._end]
 
-    def plan(self, row: Row) -> Writing:
+    def plan(self, row: Row) -> Generation:
         texts = [text for texts in reversed(self._lists(row)) for text in texts]
         prompt, sources = self._prompt(row), [self._response(text) for text in texts]
         longest = max(map(len, sources))
         self._require_room(row, len(prompt) + longest)
         limit = 2 * longest + 2 * max(map(count_digits, texts)) + 16
-        return Writing(prompt, sources, min(limit, self.model.max_tokens - len(prompt)))
+        return Generation(prompt, sources, min(limit, self.model.max_tokens - len(prompt)))
 
-    def _vetted(self, row: Row, writing: Writing) -> Written:
-        text = " ".join(self.tokenizer.decode(writing.tokens, skip_special_tokens=True).split())
+    def _vetted(self, row: Row, generation: Generation) -> Completion:
+        text = " ".join(self.tokenizer.decode(generation.tokens, skip_special_tokens=True).split())
         hypotheses = [text for texts in self._lists(row) for text in texts]
-        sound = writing.tokens[-1] == self._end and is_plausible(text, hypotheses)
-        return Written(text if sound else None, writing.logprob)
+        sound = generation.tokens[-1] == self._end and is_plausible(text, hypotheses)
+        return Completion(text if sound else None, generation.logprob)
 
     def _require_room(self, row: Row, tokens: int) -> None:
         if tokens > self.model.max_tokens:

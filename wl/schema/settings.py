@@ -7,7 +7,7 @@ from typing import Any, Literal, Self
 import yaml
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from wl.errors import WlError
+from wl.schema.errors import WlError
 
 Precision = Literal["auto", "bf16", "fp32"]
 

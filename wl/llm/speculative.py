@@ -1,4 +1,4 @@
-"""Greedy decoding in a few passes.
+"""Speculative greedy decoding, with the hypotheses as drafts.
 
 The output mostly copies a hypothesis. So each pass checks a whole draft, keeps it up to the first token that the model
 would not have chosen, and drafts again from the list. The result is exactly the greedy one.
@@ -19,7 +19,7 @@ MATCH_TOKENS = 3
 
 
 @dataclass
-class Writing:
+class Generation:
     prompt: list[int]
     sources: Sequence[list[int]]  # the hypotheses to draft from, each with its end token, likeliest first
     limit: int
@@ -52,13 +52,13 @@ class Writing:
         return self.tokens[-1] == end or len(self.tokens) >= self.limit
 
 
-def write_greedily(model: AdaptedLlm, batch: list[Writing], features: Sequence[Tensor] | None, end: int) -> None:
+def write_greedily(model: AdaptedLlm, batch: list[Generation], features: Sequence[Tensor] | None, end: int) -> None:
     device = model.embeddings.device
-    fused, cache = model.hear(features, reuse=True), DynamicCache()
+    fused, cache = model.bind_audio(features, reuse=True), DynamicCache()
     valid = torch.zeros(len(batch), 0, dtype=torch.bool, device=device)  # [batch, cached]: not padding, not rejected
     while True:
-        known = [writing.tokens[-1:] or writing.prompt for writing in batch]  # certain, but not yet in the cache
-        drafts = [writing.draft() for writing in batch]
+        known = [generation.tokens[-1:] or generation.prompt for generation in batch]  # certain, but not yet cached
+        drafts = [generation.draft() for generation in batch]
         fed = [tokens + draft for tokens, draft in zip(known, drafts, strict=True)]
         index = torch.arange(max(map(len, fed)), device=device)
         tokens = torch.tensor([row + [end] * (len(index) - len(row)) for row in fed], device=device)
@@ -69,15 +69,15 @@ def write_greedily(model: AdaptedLlm, batch: list[Writing], features: Sequence[T
         predictors = [states[row, len(known[row]) - 1 : len(fed[row])] for row in range(len(batch))]
         logprobs, choices = (x.cpu() for x in model.logits(torch.cat(predictors)).float().log_softmax(-1).max(-1))
         counts = [len(draft) + 1 for draft in drafts]
-        standing = [
-            len(tokens) + writing.accept(draft, chosen.tolist(), scores.tolist(), end)
-            for writing, tokens, draft, chosen, scores in zip(
+        accepted = [
+            len(tokens) + generation.accept(draft, chosen.tolist(), scores.tolist(), end)
+            for generation, tokens, draft, chosen, scores in zip(
                 batch, known, drafts, choices.split(counts), logprobs.split(counts), strict=True
             )
         ]
-        valid = torch.cat([valid, index < torch.tensor(standing, device=device)[:, None]], 1)
+        valid = torch.cat([valid, index < torch.tensor(accepted, device=device)[:, None]], 1)
 
-        unfinished = [row for row, writing in enumerate(batch) if not writing.is_done(end)]
+        unfinished = [row for row, generation in enumerate(batch) if not generation.is_done(end)]
         if not unfinished:
             return
         if len(unfinished) < len(batch):

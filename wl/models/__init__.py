@@ -1,0 +1,1 @@
+"""What Whisper and the LLM share: pretrained weights, adapters and prefix trees."""

@@ -1,0 +1,1 @@
+"""Writing files and resumable jobs so that nothing is lost."""

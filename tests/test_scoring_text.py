@@ -10,9 +10,10 @@ from wl.schema.errors import WlError
 from wl.scoring import normalize
 from wl.scoring.errors import alignment, error_kinds, mistakes, word_errors
 from wl.scoring.normalize import basic, gigaspeech, none, normalizer_named, paper, whisper
+from wl.scoring.units import units
 
 seeded = settings(derandomize=True, deadline=None, max_examples=300)
-texts = st.text() | st.text("aBß'’.,-<> \t\u00a0\u00ad\u0301İﬁ")
+texts = st.text() | st.text("aBß'’.,-<> \t\u00a0\u00ad\u0301İﬁ字か゛ำ")
 words = st.lists(st.sampled_from(["a", "b", "ab", "ba", "é", "字"]), max_size=12)
 
 
@@ -37,7 +38,7 @@ def plain_edit_distance(reference, hypothesis):
         ("Ｆｕｌｌ\u00a0ﬁne Straße", "full fine strasse"),
         ("cafe\u0301 ¿Qué?", "café qué"),
         ("नमस्ते, दुनिया।", "नमस्ते दुनिया"),
-        ("你好，世界。", "你好 世界"),
+        ("你好，世界。", "你好世界"),
         ("\ufeffco\u00adoperate\u200bnow", "cooperate now"),
         ("$12 + 3", "$12 + 3"),
     ],
@@ -120,6 +121,6 @@ def test_an_alignment_uses_every_word_and_marks_exactly_the_errors(reference, hy
 def test_making_every_mistake_turns_the_reference_into_the_hypothesis(reference, hypothesis):
     rebuilt = list(reference)
     for mistake in reversed(list(mistakes(reference, hypothesis))):
-        assert rebuilt[mistake.start : mistake.end] == mistake.said.split()
-        rebuilt[mistake.start : mistake.end] = mistake.written.split()
+        assert rebuilt[mistake.start : mistake.end] == units(mistake.said)
+        rebuilt[mistake.start : mistake.end] = units(mistake.written)
     assert rebuilt == hypothesis

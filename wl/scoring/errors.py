@@ -1,4 +1,4 @@
-"""Word errors between two transcripts. Words are white-space tokens; nothing here normalises."""
+"""Word errors between two transcripts. A word is one of `units`, so in Chinese or Thai it is a character."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
@@ -6,6 +6,7 @@ from typing import NamedTuple
 from rapidfuzz.distance import Levenshtein
 
 from wl.scoring.normalize import basic
+from wl.scoring.units import joined, units
 
 
 class Mistake(NamedTuple):
@@ -22,7 +23,7 @@ class Mistake(NamedTuple):
 
 def word_errors(reference: str, hypothesis: str) -> int:
     """Substitutions, deletions and insertions together."""
-    return Levenshtein.distance(reference.split(), hypothesis.split())
+    return Levenshtein.distance(units(reference), units(hypothesis))
 
 
 def error_kinds(reference: Sequence[str], hypothesis: Sequence[str]) -> tuple[int, int, int]:
@@ -44,11 +45,11 @@ def mistakes(reference: Sequence[str], hypothesis: Sequence[str]) -> Iterator[Mi
     said = written = 0
     for block in Levenshtein.editops(reference, hypothesis).as_matching_blocks():  # ends with an empty block
         if (block.a, block.b) != (said, written):
-            yield Mistake(said, block.a, " ".join(reference[said : block.a]), " ".join(hypothesis[written : block.b]))
+            yield Mistake(said, block.a, joined(reference[said : block.a]), joined(hypothesis[written : block.b]))
         said, written = block.a + block.size, block.b + block.size
 
 
 def corpus_wer(references: Iterable[str], outputs: Iterable[str], normalise: Callable[[str], str] = basic) -> float:
     """In percent."""
     pairs = [(normalise(reference), normalise(output)) for reference, output in zip(references, outputs, strict=True)]
-    return 100 * sum(word_errors(*pair) for pair in pairs) / max(1, sum(len(words.split()) for words, _ in pairs))
+    return 100 * sum(word_errors(*pair) for pair in pairs) / max(1, sum(len(units(words)) for words, _ in pairs))

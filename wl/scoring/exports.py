@@ -11,15 +11,18 @@ from wl.schema.rows import Row
 from wl.scoring.normalize import normalizer_named
 from wl.scoring.report import Report, Score
 from wl.scoring.suite import Suite
+from wl.scoring.units import units
 from wl.scoring.utterance import score_row
 from wl.storage.files import replacing
 
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+SET_COLUMNS = ("utterances", "words", "reference_removed", "resampled_by", "unit")
 SCORE_COLUMNS = ("wer", "errors", "substitutions", "deletions", "insertions", "cer", "match_rate", "raw_wer")
 COMPARISON_COLUMNS = ("change", "p_value", "helped", "harmed")
 SYSTEM_COLUMNS = (
     *("set", "system", "normalizer", "utterances", "words", "reference_removed", *SCORE_COLUMNS, "wer_low", "wer_high"),
     *(*COMPARISON_COLUMNS, "change_low", "change_high", "resampled_by", "werr_vs_first_pass", "werr_vs_oracle"),
+    "unit",
 )
 
 Cells = dict[str, object]
@@ -61,9 +64,9 @@ def write_trn(folder: Path, rows: Iterable[Row], report: Report) -> None:
             files[name] = stack.enter_context(partial.open("w", encoding="utf-8"))
         for row in rows:
             utterance, label = score_row(row, normalize), _trn_label(row)
-            files["reference"].write(f"{utterance.reference} ({label})\n")
-            for system in report.systems:
-                files[system].write(f"{utterance.output(system).text} ({label})\n")
+            for name, file in files.items():
+                text = utterance.reference if name == "reference" else utterance.output(name).text
+                file.write(f"{' '.join(units(text))} ({label})\n")  # sclite counts what stands between spaces
 
 
 def _system_lines(suite: Suite) -> Iterator[Cells]:
@@ -72,12 +75,12 @@ def _system_lines(suite: Suite) -> Iterator[Cells]:
         return {"set": _inert(name), "system": system, "normalizer": suite.normalizer, **reductions}
 
     for name, report in suite.reports.items():
-        shared = {key: getattr(report, key) for key in ("utterances", "words", "reference_removed", "resampled_by")}
+        shared = {key: getattr(report, key) for key in SET_COLUMNS}
         for system, score in report.systems.items():
             yield line(name, system, report.werr) | shared | _score_cells(score)
     if len(suite.reports) > 1:
         for system, wer in suite.mean_wer.items():
-            yield line("mean", system, suite.werr) | {"wer": wer}
+            yield line("mean", system, suite.werr) | {"wer": wer, "unit": suite.unit}
 
 
 def _score_cells(score: Score) -> Cells:

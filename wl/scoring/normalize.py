@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Literal, get_args
 
 from wl.schema.errors import WlError
+from wl.scoring.units import UNSPACED, has_unspaced, joined
 
 Normalizer = Callable[[str], str]
 NormalizerName = Literal["none", "basic", "paper", "whisper", "gigaspeech"]
@@ -20,7 +21,8 @@ GIGASPEECH_FILLERS = "UH UHH UM EH MM HM AH HUH HA ER OOF HEE ACH EEE EW"
 GIGASPEECH_TAGS = "<UNK> <COMMA> <PERIOD> <QUESTIONMARK> <EXCLAMATIONPOINT> <SIL> <NOISE> <MUSIC> <OTHER>"
 
 _GIGASPEECH_UNSCORED = frozenset(f"{GIGASPEECH_FILLERS} {GIGASPEECH_TAGS}".split())
-_OUTER_APOSTROPHE = re.compile(r"'(?:(?![^ '])|(?<![^ ']'))")
+# `\w` lacks the combining marks that end many words, so any character past ASCII may stand before an inner one.
+_OUTER_APOSTROPHE = re.compile(rf"'(?:(?![^\W{UNSPACED}])|(?<![\w\x80-\U0010ffff]')|(?<=[{UNSPACED}]'))")
 _PAPER_DELETES = str.maketrans("", "", ".-?',")
 
 
@@ -56,11 +58,18 @@ def none(text: str) -> str:
 
 
 def basic(text: str) -> str:
-    """Fold case, Unicode forms and white space, and turn punctuation into spaces, except apostrophes in words."""
+    """Fold case, Unicode forms and white space, and turn punctuation into spaces, except apostrophes in words.
+
+    No space is left beside a character of a script that is written without them.
+    """
     text = _fold(text)
     if "'" in text:
         text = _OUTER_APOSTROPHE.sub(" ", text)
-    return " ".join(text.split())
+    if text.isascii() or not has_unspaced(text):
+        return " ".join(text.split())
+    text = unicodedata.normalize("NFC", joined(text.split()))  # a mark that stood alone has met its letter
+    # Compatibility forms cut the Thai and Lao vowel AM in two, and its second half would count as a character.
+    return text.replace("\u0e4d\u0e32", "\u0e33").replace("\u0ecd\u0eb2", "\u0eb3")
 
 
 def paper(text: str) -> str:

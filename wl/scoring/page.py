@@ -19,6 +19,7 @@ from wl.scoring.normalize import Normalizer, normalizer_named
 from wl.scoring.page_audio import AudioSources
 from wl.scoring.report import Report
 from wl.scoring.tables import summarize
+from wl.scoring.units import units
 from wl.scoring.utterance import SYSTEMS, Utterance, score_row
 from wl.storage.files import write_text
 
@@ -65,9 +66,9 @@ class _Confusions:
         self._counts: dict[str, Counter[tuple[str, str]]] = {kind: Counter() for kind in kinds}
 
     def add(self, utterance: Utterance) -> None:
-        words = utterance.reference.split()
+        words = units(utterance.reference)
         before, after = (
-            list(mistakes(words, utterance.output(system).text.split())) for system in ("first_pass", "corrected")
+            list(mistakes(words, units(utterance.output(system).text))) for system in ("first_pass", "corrected")
         )
         found = {"fixed": _apart(before, after), "introduced": _apart(after, before), "remaining": after}
         for kind, counts in self._counts.items():
@@ -85,10 +86,10 @@ def _apart(these: list[Mistake], others: list[Mistake]) -> list[Mistake]:
 
 
 def _entry(row: Row, utterance: Utterance, report: Report, normalize: Normalizer) -> dict[str, Any]:
-    words = utterance.reference.split()
+    words = units(utterance.reference)
 
     def aligned(text: str) -> tuple[str, str]:
-        return text, alignment(words, text.split())
+        return text, alignment(words, units(text))
 
     return {
         "id": row.id,

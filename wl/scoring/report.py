@@ -14,6 +14,7 @@ from wl.schema.rows import Row
 from wl.scoring.normalize import normalizer_named
 from wl.scoring.tally import Tally
 from wl.scoring.uncertainty import Interval, Resampler
+from wl.scoring.units import Unit, prevailing_unit
 from wl.scoring.utterance import SYSTEMS, score_row
 
 PROGRESS_EVERY_ROWS = 1_000
@@ -48,6 +49,7 @@ class Score:
 @dataclass(frozen=True)
 class Report:
     normalizer: str
+    unit: Unit  # what `words` and every WER count
     utterances: int
     words: int
     raw_words: int
@@ -101,6 +103,7 @@ def evaluate(rows: Path | str | Iterable[Row], normalizer: str = "basic") -> Rep
     resampler = Resampler.over(np.asarray(tally.speakers), np.asarray(tally.words))
     return Report(
         normalizer=normalizer,
+        unit=prevailing_unit(tally.character_units, words),
         utterances=len(tally.words),
         words=words,
         raw_words=tally.raw_words,
@@ -173,6 +176,11 @@ def _score(system: str, tally: Tally, resampler: Resampler) -> Score:
 def _notes(systems: list[str], tally: Tally) -> list[str]:
     rows = len(tally.words)
     notes = []
+    if tally.character_units:
+        notes.append(
+            "Scripts without spaces are scored by character, and other text by word: "
+            f"{tally.character_units:,} of the {sum(tally.words):,} reference units are characters."
+        )
     if tally.reference_removed:
         notes.append(
             f"The reference was removed from the lists ({tally.reference_removed:,} of {rows:,} rows), as in the "

@@ -8,6 +8,7 @@ from typing import Any
 
 from wl.schema.errors import WlError
 from wl.scoring.report import Report, evaluate, reductions
+from wl.scoring.units import Unit
 from wl.scoring.utterance import SYSTEMS
 
 
@@ -18,6 +19,11 @@ class Suite:
     @property
     def normalizer(self) -> str:
         return next(iter(self.reports.values())).normalizer
+
+    @property
+    def unit(self) -> Unit:
+        first, *others = {report.unit for report in self.reports.values()}
+        return "mixed" if others else first
 
     @property
     def mean_wer(self) -> dict[str, float]:
@@ -36,6 +42,7 @@ class Suite:
     def to_dict(self) -> dict[str, Any]:
         return {
             "normalizer": self.normalizer,
+            "unit": self.unit,
             "sets": {name: report.to_dict() for name, report in self.reports.items()},
             "mean": {"systems": {system: {"wer": wer} for system, wer in self.mean_wer.items()}, "werr": self.werr},
         }

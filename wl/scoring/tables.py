@@ -11,10 +11,12 @@ import rich.table
 from wl.scoring.report import Report, Score
 from wl.scoring.suite import Suite
 from wl.scoring.uncertainty import Interval
+from wl.scoring.units import RATE_NAMES
 from wl.scoring.utterance import SYSTEMS
 
 BLANK = "-"
 BASELINES = {"vs_first_pass": "the first pass", "vs_oracle": "the n-best oracle"}
+UNIT_NOUNS = {"word": "word", "character": "character", "mixed": "unit"}
 UNWRAPPED_WIDTH = 10_000
 
 
@@ -32,10 +34,10 @@ class Summary(NamedTuple):
 
 def summarize(report: Report | Suite) -> Summary:
     if isinstance(report, Suite):
-        heading = f"WER % on {len(report.reports)} test sets, normalizer {report.normalizer}"
+        heading = f"{_suite_rate(report)} % on {len(report.reports)} test sets, normalizer {report.normalizer}"
         return Summary(heading, [_sets_table(report)], [], _suite_notes(report))
     speakers = f"{_count(report.speakers, 'speaker')}, " if report.speakers else ""
-    size = f"{_count(report.utterances, 'utterance')}, {_count(report.words, 'word')}"
+    size = f"{_count(report.utterances, 'utterance')}, {_count(report.words, UNIT_NOUNS[report.unit])}"
     tables = [table for table in (_systems_table(report), _comparison_table(report)) if table.rows]
     results = [
         f"WERR against {BASELINES[key]}: {_percent(werr)} (raw: {_percent(report.raw_werr[key])})"
@@ -85,7 +87,9 @@ def _systems_table(report: Report) -> Table:
         kinds = (f"{count:,}" for count in (score.substitutions, score.deletions, score.insertions))
         return [*rates, *kinds, f"{score.match_rate:.1f}"]
 
-    header = ["system", "WER", "95 % interval", "raw WER", "CER", "sub", "del", "ins", "match"]
+    rate = RATE_NAMES[report.unit]
+    cer = "code point ER" if rate == "CER" else "CER"  # in Thai, one character is often several code points
+    header = ["system", rate, "95 % interval", f"raw {rate}", cer, "sub", "del", "ins", "match"]
     return Table(header, [[SYSTEMS[system], *cells(score)] for system, score in report.systems.items()])
 
 
@@ -102,7 +106,8 @@ def _comparison_table(report: Report) -> Table:
         for system, score in report.systems.items()
         if (comparison := score.vs_first_pass)
     ]
-    return Table(["against the first pass", "WER change", "95 % interval", "p", "helped", "harmed"], rows)
+    change = f"{RATE_NAMES[report.unit]} change"
+    return Table(["against the first pass", change, "95 % interval", "p", "helped", "harmed"], rows)
 
 
 def _sets_table(suite: Suite) -> Table:
@@ -121,6 +126,10 @@ def _sets_table(suite: Suite) -> Table:
     rows.append(["mean", "", *cells(suite.mean_wer, suite.werr)])
     titles = [SYSTEMS[system] for system in systems] + [f"WERR {key.replace('_', ' ')}" for key in baselines]
     return Table(["set", "utterances", *titles], rows)
+
+
+def _suite_rate(suite: Suite) -> str:
+    return " or ".join(dict.fromkeys(RATE_NAMES[report.unit] for report in suite.reports.values()))
 
 
 def _suite_notes(suite: Suite) -> list[str]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from wl.schema.rows import Row
 from wl.scoring.uncertainty import UNKNOWN_SPEAKER, Counts
+from wl.scoring.units import character_units
 from wl.scoring.utterance import SYSTEMS, Edits, Utterance
 
 UTTERANCES_AT_ONCE = 1024
@@ -14,7 +15,7 @@ UTTERANCES_AT_ONCE = 1024
 
 class Tally:
     def __init__(self) -> None:
-        self.raw_words = self.characters = self.reference_removed = 0
+        self.raw_words = self.characters = self.character_units = self.reference_removed = 0
         self.words = array("i")  # one an utterance, as is `speakers`
         self.speakers = array("i")
         self.speaker_numbers: dict[str, int] = {}
@@ -29,6 +30,7 @@ class Tally:
         self.words.append(utterance.words)
         self.raw_words += utterance.raw_words
         self.characters += len(utterance.reference)
+        self.character_units += character_units(utterance.reference)
         self.reference_removed += bool(row.reference_removed)
         numbers = self.speaker_numbers
         self.speakers.append(numbers.setdefault(row.speaker, len(numbers)) if row.speaker else UNKNOWN_SPEAKER)

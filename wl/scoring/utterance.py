@@ -7,6 +7,7 @@ from rapidfuzz.distance import Levenshtein
 from wl.schema.rows import Row
 from wl.scoring.errors import error_kinds
 from wl.scoring.normalize import Normalizer
+from wl.scoring.units import units
 
 SYSTEMS = {
     "first_pass": "first pass",
@@ -48,30 +49,32 @@ class Utterance(NamedTuple):
 
 
 def score_row(row: Row, normalize: Normalizer) -> Utterance:
-    raw_words = (row.text or "").split()
+    raw_words = units(row.text or "")
     reference = normalize(row.text or "")
-    words = reference.split()
+    words = units(reference)
 
     def score(text: str, raw_errors: int) -> Output:
         text = normalize(text)
         if text == reference:
             return Output(text, Edits(0, 0, 0, 0, raw_errors))
-        return Output(text, Edits(*error_kinds(words, text.split()), Levenshtein.distance(reference, text), raw_errors))
+        return Output(text, Edits(*error_kinds(words, units(text)), Levenshtein.distance(reference, text), raw_errors))
 
-    outputs = {
-        system: score(text, Levenshtein.distance(raw_words, text.split())) for system, text in _written(row).items()
-    }
+    written = _written(row)
+    # Systems often agree, so each text is scored once.
+    scored = {text: score(text, Levenshtein.distance(raw_words, units(text))) for text in {*written.values()}}
+    outputs = {system: scored[text] for system, text in written.items()}
 
     # The two oracles choose apart: the best hypothesis as written need not be the best one normalised.
     best_text, best, best_raw = row.first_pass, outputs["first_pass"].edits.errors, outputs["first_pass"].edits.raw
     best_so_far = [best]
     for text, _ in row.hypotheses[1:]:
-        if best and (errors := Levenshtein.distance(words, normalize(text).split())) < best:
+        if best and (errors := Levenshtein.distance(words, units(normalize(text)))) < best:
             best_text, best = text, errors
         if best_raw:
-            best_raw = min(best_raw, Levenshtein.distance(raw_words, text.split()))
+            best_raw = min(best_raw, Levenshtein.distance(raw_words, units(text)))
         best_so_far.append(best)
-    outputs["oracle"] = score(best_text, best_raw)
+    known = scored.get(best_text)
+    outputs["oracle"] = known if known and known.edits.raw == best_raw else score(best_text, best_raw)
     return Utterance(reference, len(words), len(raw_words), outputs, best_so_far)
 
 

@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from wl.schema.errors import WlError
+from wl.schema.style import Style
 from wl.scoring import normalize
 from wl.scoring.errors import alignment, error_kinds, mistakes, word_errors
 from wl.scoring.normalize import basic, gigaspeech, none, normalizer_named, paper, whisper
@@ -45,6 +46,53 @@ def plain_edit_distance(reference, hypothesis):
 )
 def test_basic_folds_form_and_keeps_content(text, expected):
     assert basic(text) == expected
+
+
+@pytest.mark.parametrize(
+    ("said", "written"),
+    [
+        ("-5", "5"),
+        ("50%", "50"),
+        ("1.5", "1-5"),
+        ("1.5", "15"),
+        ("(.5)", "5"),
+        ("-$5", "$5"),
+        ("1,5", "15"),
+        ("%50", "50"),
+        ("1/2", "1:2"),
+        ("0,500", "0500"),
+        ("气温-5度", "气温5度"),
+    ],
+)
+def test_a_mark_that_changes_a_number_is_one_error(said, written):
+    assert word_errors(basic(f"It is {said}."), basic(f"it is {written}")) == 1
+
+
+@pytest.mark.parametrize(
+    ("said", "written"),
+    [
+        ("$1,000", "$1000"),
+        ("1,234,567.50", "1234567.50"),
+        ("1,00,000", "100000"),
+        ("−5", "(-5)"),
+        ("1–5", "1-5"),
+        ("50\u00a0%", "50%"),
+        (".5", "0.5"),
+        ("covid-19", "covid 19"),
+        ("कक्षा-5", "कक्षा 5"),
+        ("wait--5, 6...7", "wait 5 6 7"),
+        ("5 - 3", "5 3"),
+        ("好。5个", "好.5个"),
+    ],
+)
+def test_other_ways_to_write_the_same_number_are_no_error(said, written):
+    assert basic(said) == basic(written)
+
+
+@settings(seeded, max_examples=1000)
+@given(st.text("a15 '-–.,:%$(é字"))
+def test_numbers_survive_a_second_normalising_and_restyling(text):
+    assert basic(basic(text)) == basic(text) == basic(Style(punctuated=False).candidate(text))
 
 
 def test_paper_deletes_its_five_marks_and_no_others():

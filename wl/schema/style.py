@@ -9,7 +9,11 @@ from wl.schema.settings import Settings
 
 SENTENCE_MARK = re.compile(r"[,?!。，？！、،؟।]|\.\W*$")
 # Apostrophes inside words, marks inside or before numbers and signs that are spoken are spelling, not punctuation.
-LOOSE_SYMBOL = re.compile(r"(?!(?<=\w)['’]\w|(?<=\d).\d|(?<!\S)[-.]\d)[^\w\s%&#@]")
+LOOSE_SYMBOL = re.compile(
+    r"(?!(?<=\w)['’]\w|(?<=\d).\d|(?<![\w.])\.\d"
+    r"|(?<![^\W\u0e00-\U0010ffff])(?<![-‐-–%])[-‐-–][$£€¥₹]?\.?\d"  # in Thai or Chinese, a sign can follow a letter
+    r")[^\w\s%‰٪&#@]"
+)
 
 
 class Style(Settings):

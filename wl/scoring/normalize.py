@@ -3,12 +3,13 @@
 import json
 import re
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import Literal, get_args
 
 from wl.schema.errors import WlError
+from wl.scoring.numbers import NUMBER_MARKS, with_marks_in_numbers_only
 from wl.scoring.units import UNSPACED, has_unspaced, joined
 
 Normalizer = Callable[[str], str]
@@ -26,8 +27,12 @@ _OUTER_APOSTROPHE = re.compile(rf"'(?:(?![^\W{UNSPACED}])|(?<![\w\x80-\U0010ffff
 _PAPER_DELETES = str.maketrans("", "", ".-?',")
 
 
-class _Punctuation(dict[int, str]):
-    """A `str.translate` table that learns each character when it first meets it."""
+class _Folding(dict[int, str]):
+    """Folds case, Unicode forms and punctuation. As a `str.translate` table, it learns each character it meets."""
+
+    def __init__(self, kept: Mapping[str, str]) -> None:
+        super().__init__({ord(mark): written for mark, written in kept.items()})
+        self.ascii = "".join(map(chr, range(128))).lower().translate(self).encode().ljust(256)
 
     def __missing__(self, code: int) -> str:
         character = chr(code)
@@ -41,15 +46,14 @@ class _Punctuation(dict[int, str]):
         self[code] = character
         return character
 
+    def fold(self, text: str) -> str:
+        if text.isascii():  # the same result as below, several times faster
+            return text.encode().translate(self.ascii).decode()
+        return unicodedata.normalize("NFKC", unicodedata.normalize("NFKD", text).casefold().translate(self))
 
-_PUNCTUATION = _Punctuation()
-_ASCII_FOLDING = "".join(map(chr, range(128))).lower().translate(_PUNCTUATION).encode().ljust(256)
 
-
-def _fold(text: str) -> str:
-    if text.isascii():  # the same result as below, several times faster
-        return text.encode().translate(_ASCII_FOLDING).decode()
-    return unicodedata.normalize("NFKC", unicodedata.normalize("NFKD", text).casefold().translate(_PUNCTUATION))
+_WORDS = _Folding({})
+_WORDS_AND_NUMBERS = _Folding(NUMBER_MARKS)
 
 
 def none(text: str) -> str:
@@ -58,14 +62,19 @@ def none(text: str) -> str:
 
 
 def basic(text: str) -> str:
-    """Fold case, Unicode forms and white space, and turn punctuation into spaces, except apostrophes in words.
+    """Fold case, Unicode forms and white space. Punctuation becomes a space, unless it is part of a word or number.
 
     No space is left beside a character of a script that is written without them.
     """
-    text = _fold(text)
+    # Most English has no digits, and the pass that folds it shows that too: deleting them leaves it as long.
+    plain = text.isascii() and len(folded := text.encode().translate(_WORDS.ascii, b"0123456789")) == len(text)
+    text = folded.decode() if plain else _WORDS_AND_NUMBERS.fold(text)
     if "'" in text:
         text = _OUTER_APOSTROPHE.sub(" ", text)
-    if text.isascii() or not has_unspaced(text):
+    if plain:
+        return " ".join(text.split())
+    text = with_marks_in_numbers_only(text)
+    if not has_unspaced(text):
         return " ".join(text.split())
     text = unicodedata.normalize("NFC", joined(text.split()))  # a mark that stood alone has met its letter
     # Compatibility forms cut the Thai and Lao vowel AM in two, and its second half would count as a character.
@@ -79,7 +88,7 @@ def paper(text: str) -> str:
 
 def gigaspeech(text: str) -> str:
     """GigaSpeech's rules: upper case, no fillers or tags. Ordinary punctuation goes too, since Whisper writes it."""
-    return " ".join(word for word in _fold(text).upper().split() if word not in _GIGASPEECH_UNSCORED)
+    return " ".join(word for word in _WORDS.fold(text).upper().split() if word not in _GIGASPEECH_UNSCORED)
 
 
 @lru_cache(maxsize=1024)  # it is slow, and a row's texts repeat

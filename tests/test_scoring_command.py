@@ -16,7 +16,7 @@ from wl.schema.errors import WlError
 
 ROWS = [
     {"id": "u (1)", "speaker": "s-1", "text": "To Boston.", "hypotheses": ["two boston"], "corrected": "to boston"},
-    {"id": "=1+1", "text": "+ café", "hypotheses": ["", "+ cafe"], "corrected": "+ cafe"},
+    {"id": "=1+1", "text": "+ café", "hypotheses": ["", "+ cafe"], "corrected": "+ cafe", "confidence": 0.25},
 ]
 
 
@@ -33,11 +33,13 @@ def evaluate(*arguments):
     return result.stdout
 
 
-def test_the_table_labels_both_reductions():
+def test_the_table_labels_every_reduction():
     table = evaluate("rows.jsonl")
     assert "first pass 75.00 - 100.00 46.67 1 2 0 0.0" in " ".join(table.split())
     assert "WERR against the first pass: 66.7 %" in table
     assert "WERR against the n-best oracle: 50.0 %" in table
+    assert "WERR against the best untrained system (first pass): 66.7 %" in table
+    assert "Calibration error: 25.0 % over 1 utterance (mean confidence 25.0 %, exactly right 0.0 %)" in table
 
 
 def test_json_from_a_hyporadise_file():
@@ -50,12 +52,27 @@ def test_json_from_a_hyporadise_file():
 
 def test_several_sets_in_every_format():
     sets = "rows.jsonl", "a|b.jsonl"
-    assert json.loads(evaluate(*sets, "--json"))["mean"]["werr"] == {"vs_first_pass": 80, "vs_oracle": 75}
-    assert "mean 62.50 12.50 50.00 80.00 75.00" in " ".join(evaluate(*sets).split())
+    assert json.loads(evaluate(*sets, "--json"))["mean"]["werr"] == {
+        "vs_first_pass": 80,
+        "vs_oracle": 75,
+        "vs_best_untrained": 80,
+    }
+    assert "mean 62.50 12.50 50.00 80.00 75.00 80.00" in " ".join(evaluate(*sets).split())
     assert "| a\\|b.jsonl | 1 | 50.00 |" in evaluate(*sets, "--markdown")
     lines = {(line["set"], line["system"]): line for line in csv.DictReader(io.StringIO(evaluate(*sets, "--csv")))}
     assert lines["rows.jsonl", "corrected"]["helped"] == "2"
     assert lines["mean", "corrected"]["werr_vs_oracle"] == "75.0"
+    assert lines["mean", "corrected"]["werr_vs_best_untrained"] == "80.0"
+    assert [lines["rows.jsonl", "corrected"][key] for key in ("best_untrained", "calibration_error")] == [
+        "first_pass",
+        "25.0",
+    ]
+
+
+def test_a_reference_of_ten_thousand_words_is_scored():
+    words = [f"transcript{n}" for n in range(10_000)]
+    Path("talk.jsonl").write_text(json.dumps({"text": " ".join(words), "hypotheses": [" ".join(words[100:])]}))
+    assert json.loads(evaluate("talk.jsonl", "--json"))["systems"]["first_pass"]["wer"] == 1
 
 
 def test_utterances_stay_text_in_a_spreadsheet():

@@ -10,6 +10,7 @@ from wl.scoring.report import evaluate
 from wl.scoring.suite import Suite
 from wl.scoring.tables import markdown
 from wl.scoring.uncertainty import Resampler
+from wl.scoring.utterance import SYSTEMS
 
 
 def row(text, *hypotheses, **fields):
@@ -61,7 +62,7 @@ def test_every_figure_on_a_small_set():
         1,
     )
     assert report.oracle_by_length == [40, 30, 20]
-    assert report.werr == {"vs_first_pass": 75, "vs_oracle": 50}
+    assert report.werr == {"vs_first_pass": 75, "vs_oracle": 50, "vs_best_untrained": 75}
 
 
 def test_the_raw_oracle_makes_its_own_choice():
@@ -86,8 +87,49 @@ def test_the_first_pass_stands_in_for_a_missing_part_and_the_report_says_so():
 
 def test_werr_is_undefined_against_a_perfect_baseline():
     report = evaluate([row("a", "x", "a", corrected="a")])
-    assert report.werr == {"vs_first_pass": 100, "vs_oracle": None}
+    assert report.werr == {"vs_first_pass": 100, "vs_oracle": None, "vs_best_untrained": 100}
     assert "oracle: undefined" in markdown(report)
+
+
+def heard_twice(first_pass, encoder, corrected):
+    """Each argument is the number of wrong words in ten."""
+    first_pass, encoder, corrected = ("x " * wrong + "a " * (10 - wrong) for wrong in (first_pass, encoder, corrected))
+    return row("a " * 10, first_pass, encoder_hypotheses=(Hypothesis(encoder),), corrected=corrected)
+
+
+@pytest.mark.parametrize(
+    ("errors", "best", "werr", "change"),
+    [((8, 2, 3), "encoder", -50, 10), ((4, 5, 3), "first_pass", 25, -10), ((4, 4, 3), "first_pass", 25, -10)],
+)
+def test_the_third_werr_is_against_the_better_untrained_system(errors, best, werr, change):
+    report = evaluate([heard_twice(*errors)])
+    assert (report.best_untrained, report.werr["vs_best_untrained"]) == (best, werr)
+    assert report.systems["corrected"].vs_best_untrained.change == change
+    assert f"best untrained system ({SYSTEMS[best]}): {werr:.1f} %" in markdown(report)
+    assert ("| against the best untrained system |" in markdown(report)) == (best == "encoder")
+
+
+def test_in_the_mean_each_set_has_its_own_best_untrained_system():
+    suite = Suite({"a": evaluate([heard_twice(8, 2, 1)]), "b": evaluate([heard_twice(6, 9, 1)])})
+    assert suite.werr["vs_best_untrained"] == 75
+    assert "a: The best untrained system is the encoder's Whisper, untuned." in markdown(suite)
+
+
+def test_calibration_weighs_each_bins_gap_by_its_rows():
+    claims = [(1.0, "A."), (0.9, "x"), (0.25, "a"), (0.25, "a"), (0.0, "x"), (None, "a"), (-3.5, "a"), (np.nan, "a")]
+    report = evaluate([row("a", corrected=text, confidence=confidence) for confidence, text in claims])
+    expected = {"error": 100 * (0.9 + 1.5) / 5, "mean_confidence": 48, "share_right": 60, "utterances": 5}
+    assert report.to_dict()["calibration"] == approx(expected)
+    assert "Calibration error: 48.0 % over 5 utterances" in markdown(Suite({"set": report}))
+    assert "not between 0 and 1 in 2 of 8 rows" in markdown(report)
+    assert evaluate([row("a", corrected="a")]).calibration is None
+
+
+def test_blank_references_beside_speech_are_named():
+    rows = [row("a", "a"), row("", "", id="silent"), *(row(" ", "some words", id=f"b{n}") for n in range(12))]
+    [note] = evaluate(rows).notes
+    assert "in 12 of 14 rows: 'b0', 'b1', " in note
+    assert "'b9' and 2 more" in note
 
 
 def test_removal_of_the_reference_is_shown():
@@ -133,7 +175,7 @@ def test_the_mean_over_sets_reproduces_the_papers_headline():
 def test_the_mean_leaves_out_a_system_that_one_set_lacks():
     suite = Suite({"a": evaluate([row("a", "x", corrected="a")]), "b": evaluate([row("a", "a")])})
     assert (suite.mean_wer, suite.werr) == ({"first_pass": 50, "oracle": 50}, {})
-    assert "| mean |  | 50.00 | - | 50.00 | - | - |" in markdown(suite)
+    assert "| mean |  | 50.00 | - | 50.00 | - | - | - |" in markdown(suite)
 
 
 def test_resampling_by_speaker_widens_the_interval_and_weakens_the_test():

@@ -3,5 +3,5 @@
 MAX_CLIP_SECONDS = 30.0  # Whisper's window; `wl transcribe` cuts longer recordings at pauses
 MAX_HYPOTHESES = 1_000
 MAX_LINE_BYTES = 4 * 1024 * 1024
-MAX_TEXT_CHARACTERS = 20_000
+MAX_TEXT_CHARACTERS = 200_000
 MAX_PROMPT_TOKENS = 8_192

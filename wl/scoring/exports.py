@@ -22,7 +22,7 @@ COMPARISON_COLUMNS = ("change", "p_value", "helped", "harmed")
 SYSTEM_COLUMNS = (
     *("set", "system", "normalizer", "utterances", "words", "reference_removed", *SCORE_COLUMNS, "wer_low", "wer_high"),
     *(*COMPARISON_COLUMNS, "change_low", "change_high", "resampled_by", "werr_vs_first_pass", "werr_vs_oracle"),
-    "unit",
+    *("werr_vs_best_untrained", "best_untrained", "calibration_error", "mean_confidence", "share_right", "unit"),
 )
 
 Cells = dict[str, object]
@@ -77,7 +77,8 @@ def _system_lines(suite: Suite) -> Iterator[Cells]:
     for name, report in suite.reports.items():
         shared = {key: getattr(report, key) for key in SET_COLUMNS}
         for system, score in report.systems.items():
-            yield line(name, system, report.werr) | shared | _score_cells(score)
+            cells = line(name, system, report.werr) | shared | _score_cells(score)
+            yield cells | _correction_cells(report) if system == "corrected" else cells
     if len(suite.reports) > 1:
         for system, wer in suite.mean_wer.items():
             yield line("mean", system, suite.werr) | {"wer": wer, "unit": suite.unit}
@@ -89,6 +90,14 @@ def _score_cells(score: Score) -> Cells:
     if comparison := score.vs_first_pass:
         cells |= {column: getattr(comparison, column) for column in COMPARISON_COLUMNS}
         cells["change_low"], cells["change_high"] = comparison.interval or (None, None)
+    return cells
+
+
+def _correction_cells(report: Report) -> Cells:
+    cells: Cells = {"best_untrained": report.best_untrained}
+    if calibration := report.calibration:
+        cells["calibration_error"] = calibration.error
+        cells["mean_confidence"], cells["share_right"] = calibration.mean_confidence, calibration.share_right
     return cells
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from wl.data.readers import DATASET_ROWS, iter_rows
 from wl.runtime.progress import progress
 from wl.schema.errors import WlError
 from wl.schema.rows import Row
+from wl.scoring.calibration import Calibration
 from wl.scoring.normalize import normalizer_named
 from wl.scoring.tally import Tally
 from wl.scoring.uncertainty import Interval, Resampler
@@ -18,11 +20,12 @@ from wl.scoring.units import Unit, prevailing_unit
 from wl.scoring.utterance import SYSTEMS, score_row
 
 PROGRESS_EVERY_ROWS = 1_000
+UNTRAINED = ("first_pass", "encoder")
 
 
 @dataclass(frozen=True)
 class Comparison:
-    """A system against the first pass, on the same utterances."""
+    """A system against a baseline, on the same utterances."""
 
     change: float  # in WER points; below zero is better
     interval: Interval | None
@@ -44,6 +47,7 @@ class Score:
     raw_wer: float  # with no normaliser
     raw_errors: int
     vs_first_pass: Comparison | None
+    vs_best_untrained: Comparison | None  # for the corrected text only
 
 
 @dataclass(frozen=True)
@@ -59,26 +63,42 @@ class Report:
     reference_removed: int  # rows whose list went through the paper's protocol
     systems: dict[str, Score]
     oracle_by_length: list[float]  # the oracle's WER with lists cut to 1, 2, … hypotheses
+    calibration: Calibration | None  # where rows have `confidence`
     notes: list[str]  # what a reader must know before trusting the figures
 
     @property
+    def wers(self) -> dict[str, float]:
+        return {name: score.wer for name, score in self.systems.items()}
+
+    @property
+    def best_untrained(self) -> str | None:
+        return best_untrained(self.wers)
+
+    @property
     def werr(self) -> dict[str, float | None]:
-        return reductions({name: score.wer for name, score in self.systems.items()})
+        return reductions(self.wers, self.best_untrained)
 
     @property
     def raw_werr(self) -> dict[str, float | None]:
-        return reductions({name: score.raw_wer for name, score in self.systems.items()})
+        """Against the same systems as `werr`."""
+        return reductions({name: score.raw_wer for name, score in self.systems.items()}, self.best_untrained)
 
     def to_dict(self) -> dict[str, Any]:
-        return {**asdict(self), "werr": self.werr, "raw_werr": self.raw_werr}
+        return {**asdict(self), "best_untrained": self.best_untrained, "werr": self.werr, "raw_werr": self.raw_werr}
 
 
-def reductions(wers: Mapping[str, float]) -> dict[str, float | None]:
+def best_untrained(wers: Mapping[str, float]) -> str | None:
+    """What a user has without training: the baseline that correction has to beat. A tie goes to the first pass."""
+    return min((system for system in UNTRAINED if system in wers), key=wers.__getitem__, default=None)
+
+
+def reductions(wers: Mapping[str, float], untrained: str | None) -> dict[str, float | None]:
     """WERR: the percentage of each baseline's WER that correction removes; None for a baseline with no errors."""
+    baselines = {"vs_first_pass": "first_pass", "vs_oracle": "oracle", "vs_best_untrained": untrained}
     return {
-        f"vs_{baseline}": 100 * (wers[baseline] - wers["corrected"]) / wers[baseline] if wers[baseline] else None
-        for baseline in ("first_pass", "oracle")
-        if baseline in wers and "corrected" in wers
+        key: 100 * (wers[baseline] - wers["corrected"]) / wers[baseline] if wers[baseline] else None
+        for key, baseline in baselines.items()
+        if baseline and baseline in wers and "corrected" in wers
     }
 
 
@@ -101,6 +121,7 @@ def evaluate(rows: Path | str | Iterable[Row], normalizer: str = "basic") -> Rep
     if not tally.rows_with["hypotheses"]:
         systems = [system for system in systems if system not in ("first_pass", "oracle")]
     resampler = Resampler.over(np.asarray(tally.speakers), np.asarray(tally.words))
+    untrained = best_untrained({system: tally.edits(system).errors for system in systems})
     return Report(
         normalizer=normalizer,
         unit=prevailing_unit(tally.character_units, words),
@@ -111,8 +132,9 @@ def evaluate(rows: Path | str | Iterable[Row], normalizer: str = "basic") -> Rep
         resampled_by=resampler.unit,
         resampling_caveat=resampler.caveat,
         reference_removed=tally.reference_removed,
-        systems={system: _score(system, tally, resampler) for system in systems},
+        systems={system: _score(system, untrained, tally, resampler) for system in systems},
         oracle_by_length=[100 * errors / words for errors in tally.oracle_errors()] if "oracle" in systems else [],
+        calibration=Calibration.of(tally.confidences, tally.right) if tally.confidences else None,
         notes=_notes(systems, tally),
     )
 
@@ -145,19 +167,21 @@ def _unscorable(tally: Tally, normalizer: str) -> str | None:
     return None
 
 
-def _score(system: str, tally: Tally, resampler: Resampler) -> Score:
+def _score(system: str, untrained: str | None, tally: Tally, resampler: Resampler) -> Score:
     edits, errors, words = tally.edits(system), tally.errors(system), sum(tally.words)
     interval = resampler.interval(errors)
-    comparison = None
-    if system != "first_pass" and tally.rows_with["hypotheses"]:
-        differences = errors - tally.errors("first_pass")
-        comparison = Comparison(
+
+    @cache  # the two baselines are often one system
+    def compared_with(baseline: str) -> Comparison:
+        differences = errors - tally.errors(baseline)
+        return Comparison(
             change=100 * int(differences.sum()) / words,
             interval=resampler.interval(differences),
             p_value=resampler.p_value(differences),
             helped=int(np.sum(differences < 0)),
             harmed=int(np.sum(differences > 0)),
         )
+
     return Score(
         wer=100 * edits.errors / words,
         interval=(max(interval[0], 0.0), interval[1]) if interval else None,
@@ -169,7 +193,8 @@ def _score(system: str, tally: Tally, resampler: Resampler) -> Score:
         match_rate=100 * float(np.mean(errors == 0)),
         raw_wer=100 * edits.raw / tally.raw_words,
         raw_errors=edits.raw,
-        vs_first_pass=comparison,
+        vs_first_pass=compared_with("first_pass") if system != "first_pass" and tally.rows_with["hypotheses"] else None,
+        vs_best_untrained=compared_with(untrained) if system == "corrected" and untrained else None,
     )
 
 
@@ -180,6 +205,18 @@ def _notes(systems: list[str], tally: Tally) -> list[str]:
         notes.append(
             "Scripts without spaces are scored by character, and other text by word: "
             f"{tally.character_units:,} of the {sum(tally.words):,} reference units are characters."
+        )
+    if tally.blank_references:
+        unnamed = tally.blank_references - len(tally.blank_reference_ids)
+        named = ", ".join(map(repr, tally.blank_reference_ids)) + (f" and {unnamed:,} more" if unnamed else "")
+        notes.append(
+            f"The reference is blank but words were recognised in {tally.blank_references:,} of {rows:,} rows: "
+            f"{named}. Those words count as insertions; unless the clips are silent, fill in or remove the rows."
+        )
+    if tally.improper_confidences:
+        notes.append(
+            f"The confidence is not between 0 and 1 in {tally.improper_confidences:,} of {rows:,} rows: "
+            "the calibration error leaves them out."
         )
     if tally.reference_removed:
         notes.append(

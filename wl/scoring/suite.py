@@ -35,9 +35,16 @@ class Suite:
         }
 
     @property
+    def mean_untrained_wer(self) -> float | None:
+        """Each set gives its own best untrained system."""
+        wers = [report.wers[best] for report in self.reports.values() if (best := report.best_untrained)]
+        return fmean(wers) if len(wers) == len(self.reports) else None
+
+    @property
     def werr(self) -> dict[str, float | None]:
         """Between the mean WERs, like the paper's headline; not the mean of the sets' WERRs."""
-        return reductions(self.mean_wer)
+        untrained = {} if self.mean_untrained_wer is None else {"untrained": self.mean_untrained_wer}
+        return reductions(self.mean_wer | untrained, "untrained")
 
     def to_dict(self) -> dict[str, Any]:
         return {

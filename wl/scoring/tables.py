@@ -1,21 +1,26 @@
 """A report as people read it: the same cells and sentences for the terminal, Markdown and the HTML page."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import rich.box
 import rich.console
 import rich.table
 
-from wl.scoring.report import Report, Score
+from wl.scoring.calibration import Calibration
+from wl.scoring.report import Comparison, Report, Score
 from wl.scoring.suite import Suite
 from wl.scoring.uncertainty import Interval
 from wl.scoring.units import RATE_NAMES
 from wl.scoring.utterance import SYSTEMS
 
 BLANK = "-"
-BASELINES = {"vs_first_pass": "the first pass", "vs_oracle": "the n-best oracle"}
+BASELINES = {
+    "vs_first_pass": "the first pass",
+    "vs_oracle": "the n-best oracle",
+    "vs_best_untrained": "the best untrained system",
+}
 UNIT_NOUNS = {"word": "word", "character": "character", "mixed": "unit"}
 UNWRAPPED_WIDTH = 10_000
 
@@ -35,14 +40,17 @@ class Summary(NamedTuple):
 def summarize(report: Report | Suite) -> Summary:
     if isinstance(report, Suite):
         heading = f"{_suite_rate(report)} % on {len(report.reports)} test sets, normalizer {report.normalizer}"
-        return Summary(heading, [_sets_table(report)], [], _suite_notes(report))
+        return Summary(heading, [_sets_table(report)], _suite_results(report), _suite_notes(report))
     speakers = f"{_count(report.speakers, 'speaker')}, " if report.speakers else ""
     size = f"{_count(report.utterances, 'utterance')}, {_count(report.words, UNIT_NOUNS[report.unit])}"
-    tables = [table for table in (_systems_table(report), _comparison_table(report)) if table.rows]
+    tables = [table for table in (_systems_table(report), *_comparison_tables(report)) if table.rows]
+    baselines = BASELINES | {"vs_best_untrained": _untrained_name(report)}
     results = [
-        f"WERR against {BASELINES[key]}: {_percent(werr)} (raw: {_percent(report.raw_werr[key])})"
+        f"WERR against {baselines[key]}: {_percent(werr)} (raw: {_percent(report.raw_werr[key])})"
         for key, werr in report.werr.items()
     ]
+    if report.calibration:
+        results.append(_calibration_line(report.calibration))
     method = f"Rates are percentages; raw means no normalizer. Resampling is by {report.resampled_by}."
     notes = [note for note in (method, report.resampling_caveat, *report.notes) if note]
     return Summary(f"{size}, {speakers}normalizer {report.normalizer}", tables, results, notes)
@@ -93,21 +101,16 @@ def _systems_table(report: Report) -> Table:
     return Table(header, [[SYSTEMS[system], *cells(score)] for system, score in report.systems.items()])
 
 
-def _comparison_table(report: Report) -> Table:
-    rows = [
-        [
-            SYSTEMS[system],
-            f"{comparison.change:+.2f}",
-            _range(comparison.interval, "+.1f"),
-            _p_value(comparison.p_value),
-            f"{comparison.helped:,}",
-            f"{comparison.harmed:,}",
-        ]
-        for system, score in report.systems.items()
-        if (comparison := score.vs_first_pass)
-    ]
-    change = f"{RATE_NAMES[report.unit]} change"
-    return Table(["against the first pass", change, "95 % interval", "p", "helped", "harmed"], rows)
+def _comparison_tables(report: Report) -> Iterator[Table]:
+    def cells(comparison: Comparison) -> list[str]:
+        change = f"{comparison.change:+.2f}", _range(comparison.interval, "+.1f"), _p_value(comparison.p_value)
+        return [*change, f"{comparison.helped:,}", f"{comparison.harmed:,}"]
+
+    titles = [f"{RATE_NAMES[report.unit]} change", "95 % interval", "p", "helped", "harmed"]
+    for key in ("vs_first_pass", "vs_best_untrained") if report.best_untrained == "encoder" else ("vs_first_pass",):
+        comparisons = {SYSTEMS[system]: getattr(score, key) for system, score in report.systems.items()}
+        rows = [[name, *cells(comparison)] for name, comparison in comparisons.items() if comparison]
+        yield Table([f"against {BASELINES[key]}", *titles], rows)
 
 
 def _sets_table(suite: Suite) -> Table:
@@ -121,8 +124,7 @@ def _sets_table(suite: Suite) -> Table:
 
     rows = []
     for name, report in suite.reports.items():
-        wers = {system: score.wer for system, score in report.systems.items()}
-        rows.append([name, f"{report.utterances:,}", *cells(wers, report.werr)])
+        rows.append([name, f"{report.utterances:,}", *cells(report.wers, report.werr)])
     rows.append(["mean", "", *cells(suite.mean_wer, suite.werr)])
     titles = [SYSTEMS[system] for system in systems] + [f"WERR {key.replace('_', ' ')}" for key in baselines]
     return Table(["set", "utterances", *titles], rows)
@@ -130,6 +132,27 @@ def _sets_table(suite: Suite) -> Table:
 
 def _suite_rate(suite: Suite) -> str:
     return " or ".join(dict.fromkeys(RATE_NAMES[report.unit] for report in suite.reports.values()))
+
+
+def _suite_results(suite: Suite) -> list[str]:
+    results = []
+    for name, report in suite.reports.items():
+        if report.best_untrained and "corrected" in report.systems:
+            results.append(f"{name}: The best untrained system is the {SYSTEMS[report.best_untrained]}.")
+        if report.calibration:
+            results.append(f"{name}: {_calibration_line(report.calibration)}")
+    return results
+
+
+def _untrained_name(report: Report) -> str:
+    return f"{BASELINES['vs_best_untrained']} ({SYSTEMS[report.best_untrained or 'first_pass']})"
+
+
+def _calibration_line(calibration: Calibration) -> str:
+    return (
+        f"Calibration error: {_percent(calibration.error)} over {_count(calibration.utterances, 'utterance')} "
+        f"(mean confidence {_percent(calibration.mean_confidence)}, exactly right {_percent(calibration.share_right)})"
+    )
 
 
 def _suite_notes(suite: Suite) -> list[str]:
@@ -156,5 +179,5 @@ def _p_value(value: float | None) -> str:
 
 
 def _escaped(text: str) -> str:
-    """File names appear in cells, and must not be read as mark-up."""
+    """File names and ids appear in cells and notes, and must not be read as mark-up."""
     return re.sub(r"[\\`*_\[\]|&~]|<(?! )", r"\\\g<0>", text)

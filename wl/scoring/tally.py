@@ -1,4 +1,4 @@
-"""Running totals over rows. No text is kept, only a few numbers an utterance."""
+"""Running totals over rows. No transcript is kept, only a few numbers an utterance."""
 
 from array import array
 from collections import Counter
@@ -11,6 +11,7 @@ from wl.scoring.units import character_units
 from wl.scoring.utterance import SYSTEMS, Edits, Utterance
 
 UTTERANCES_AT_ONCE = 1024
+NAMED_ROWS = 10
 
 
 class Tally:
@@ -21,6 +22,11 @@ class Tally:
         self.speaker_numbers: dict[str, int] = {}
         self.rows_with: Counter[str] = Counter()
         self.first_uncorrected: str | None = None
+        self.blank_references = 0  # in rows where a system wrote words
+        self.blank_reference_ids: list[str] = []  # the first few
+        self.confidences = array("d")  # one for each row that has one, as is `right`
+        self.right = array("b")
+        self.improper_confidences = 0
         self._oracle_steps: list[int] = []  # what the nth hypothesis adds to the oracle's errors
         self._pending = array("i")
         self._edits = np.zeros((len(SYSTEMS), len(Edits._fields)), dtype=np.int64)
@@ -38,6 +44,16 @@ class Tally:
         self.rows_with["hypotheses"] += bool(row.hypotheses)
         if row.corrected is None and self.first_uncorrected is None:
             self.first_uncorrected = row.id
+        if not utterance.words and any(output.text for output in utterance.outputs.values()):
+            self.blank_references += 1
+            if self.blank_references <= NAMED_ROWS:
+                self.blank_reference_ids.append(row.id)
+        if row.confidence is not None and row.corrected is not None:
+            if 0 <= row.confidence <= 1:
+                self.confidences.append(row.confidence)
+                self.right.append(not utterance.outputs["corrected"].edits.errors)
+            else:
+                self.improper_confidences += 1
 
         self._oracle_steps += [0] * (len(utterance.best_so_far) - len(self._oracle_steps))
         previous = 0

@@ -2,6 +2,7 @@
 
 import hashlib
 import string
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -12,11 +13,24 @@ from tokenizers import Tokenizer
 from torch import Tensor
 from transformers import AutoConfig, WhisperForConditionalGeneration, WhisperTokenizer
 
+from wl.asr.languages import language_code
 from wl.models.pretrained import SETTINGS_FILES, fetch, fetch_weights, fingerprint, load_pretrained
 from wl.schema.errors import WlError
 
 CHECKSUMS = "SHA256SUMS"
 MULTILINGUAL_VOCABULARY = 51_865
+# The stand-in letters that the tokenizer has for the bytes 0x80 to 0xBF, which continue a character in UTF-8.
+CONTINUATION_BYTES = dict.fromkeys([*range(0xA1, 0xC0), *range(0x122, 0x144)])
+TRAINED_PADDING_KEY = (
+    "wl_padding_frames"  # in a config; by decoder fingerprint, so that it does not pass to a fine-tune
+)
+# By encoder and decoder fingerprint. benchmarks/padding.py shows what each layout costs; docs/performance.md has it.
+MEASURED_PADDING = {
+    ("1d69b2aa2e357bde", "2a02b20143bc2d27"): 384,  # openai/whisper-tiny
+    ("c67c8d7ceab9e8ec", "5a89782f42de4428"): 128,  # openai/whisper-base
+    ("2a45885ddf087350", "026117b9da55e7e5"): 128,  # openai/whisper-small
+    ("03e7403afb724d3d", "8e6d14a0aff15df4"): 384,  # openai/whisper-large-v3-turbo
+}
 PUNCTUATION = str.maketrans("", "", string.punctuation.replace("'", ""))
 
 
@@ -45,6 +59,8 @@ class Whisper:
         else:  # many fine-tuned checkpoints have only a vocabulary and merges
             tokenizer = WhisperTokenizer.from_pretrained(folder).backend_tokenizer
         tokenizer.encode_special_tokens = True  # a transcript that spells out a control token stays text
+        tokenizer.no_padding()  # a training script can leave these on in the file that it saves
+        tokenizer.no_truncation()
         return cls(name, model.to(device).requires_grad_(False), tokenizer)
 
     @cached_property
@@ -74,6 +90,12 @@ class Whisper:
         tokens = range(self._control("startoftranscript") + 1, self._control("translate"))
         return {str(self.tokenizer.id_to_token(token)).strip("<|>"): token for token in tokens}
 
+    @cached_property
+    def spoken(self) -> list[str]:
+        """The languages that detection may choose. A checkpoint tuned on one has lost that skill, and names it."""
+        named = language_code(getattr(self.model.generation_config, "language", None))
+        return [named] if named in self.languages else list(self.languages) or ["en"]
+
     def prompt(self, language: str) -> list[int]:
         if language not in (self.languages or ["en"]):
             raise WlError(f"{self.name} knows no language {language!r}; it has: {' '.join(self.languages or ['en'])}")
@@ -85,26 +107,44 @@ class Whisper:
         """The longest transcript, end token included."""
         return int(self.model.config.max_target_positions) - len(self.prompt("en"))
 
+    @cached_property
+    def padding_frames(self) -> int | None:
+        """How many frames may stand for the silence that pads a clip. None asks for the whole window.
+
+        A student's config names the number that it was trained with.
+        """
+        measured = MEASURED_PADDING.get((self.encoder_fingerprint, self.decoder_fingerprint))
+        return getattr(self.model.config, TRAINED_PADDING_KEY, {}).get(self.decoder_fingerprint, measured)
+
     def tokens(self, text: str) -> list[int]:
         """A transcript as the decoder would write it, end token included."""
-        return [*self.tokenizer.encode(f" {text}" if text else "", add_special_tokens=False).ids, self.end]
+        tokens = self.tokenizer.encode(f" {text}", add_special_tokens=False).ids
+        if not self.tokenizer.decode(tokens[:1]).strip():  # Whisper never opens with a bare space, as Chinese would
+            tokens = self.tokenizer.encode(text, add_special_tokens=False).ids
+        return [*tokens, self.end]
 
     def text(self, tokens: list[int]) -> str:
         return " ".join(self.tokenizer.decode(tokens).split())
 
-    def banned(self, spell_numbers: bool) -> Tensor:
-        """The tokens that a transcript may not hold."""
-        tokens = {*(self.model.generation_config.suppress_tokens or []), *range(self.end + 1, self.vocabulary_size)}
-        if spell_numbers:
-            tokens |= {token for token, piece in enumerate(self._pieces) if not set(piece).isdisjoint(string.digits)}
-        return torch.tensor(sorted(tokens - {self.end}), device=self.model.device)
+    def allow(self, tokens: Collection[int]) -> list[int]:
+        """Stop suppressing these tokens, such as `/` or `"`. Returns those that were suppressed."""
+        settings = self.model.generation_config
+        suppressed = {*(settings.suppress_tokens or [])}
+        settings.suppress_tokens = sorted(suppressed.difference(tokens))
+        return sorted(suppressed.intersection(tokens))
+
+    @cached_property
+    def characters(self) -> Tensor:
+        """[vocabulary]: how many characters begin in each token."""
+        counts = [len(piece) if piece.isascii() else len(piece.translate(CONTINUATION_BYTES)) for piece in self.pieces]
+        return torch.tensor(counts + [0] * (self.vocabulary_size - self.end), device=self.model.device)
 
     @cached_property
     def spellings(self) -> Tensor:
         """[vocabulary]: equal for tokens that differ only in case and punctuation, and 0 for punctuation alone."""
         classes = {"": 0, "ġ": 0}  # the second is the byte-level space, in lower case
         folded = [classes.setdefault(piece.lower().translate(PUNCTUATION) if _is_ascii(piece) else piece, len(classes))
-                  for piece in self._pieces]  # fmt: skip
+                  for piece in self.pieces]  # fmt: skip
         return torch.tensor(folded + [0] * (self.vocabulary_size - self.end), device=self.model.device)
 
     @property
@@ -112,7 +152,7 @@ class Whisper:
         return int(self.model.config.vocab_size)
 
     @cached_property
-    def _pieces(self) -> list[str]:
+    def pieces(self) -> list[str]:
         return [self.tokenizer.id_to_token(token) or "" for token in range(self.end)]
 
     def _control(self, name: str) -> int:

@@ -1,11 +1,12 @@
 """Whisper's encoder, without paying for the silence that pads every clip to 30 s.
 
 Whisper was trained with that silence, and cutting it off wrecks decoding. But silent frames differ only in position,
-so an evenly spaced few can stand for the rest: each counts in attention as often as the frames it replaces.
+so an evenly spaced few can stand for the rest: each counts in attention as often as the frames it replaces. That is
+an approximation, and some checkpoints cannot bear it: `Whisper.padding_frames` says how far each may go.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -17,12 +18,12 @@ from torch.nn.utils.rnn import pad_sequence
 from transformers.audio_utils import mel_filter_bank
 
 from wl.data.audio import SAMPLE_RATE
-from wl.runtime.hardware import as_bias, attend
+from wl.runtime.batching import map_batched
+from wl.runtime.hardware import as_bias, attend, batch_budget
 
 FFT_SAMPLES, HOP_SAMPLES = 400, 160
 FRAME_SAMPLES = 2 * HOP_SAMPLES
 DENSE_SILENCE = 32  # frames after the speech that are all kept
-THINNED_SILENCE = 64  # frames that stand for the remainder
 
 
 class Frames(NamedTuple):
@@ -46,20 +47,26 @@ def speech_frames(clip: np.ndarray) -> int:
     return max(1, math.ceil(len(clip) / FRAME_SAMPLES))
 
 
-def frame_layout(speech: int, window: int, full_window: bool) -> tuple[Tensor, Tensor]:
+def frame_layout(speech: int, window: int, padding_frames: int | None) -> tuple[Tensor, Tensor]:
     """The positions to encode, and the log of how many frames each stands for."""
     dense = speech + DENSE_SILENCE
-    if full_window or dense + THINNED_SILENCE >= window:
+    if padding_frames is None or dense + padding_frames >= window:
         return torch.arange(window), torch.zeros(window)
-    stride = (window - dense) / THINNED_SILENCE
-    thinned = (dense + (torch.arange(THINNED_SILENCE) + 0.5) * stride).long()
-    weights = torch.cat([torch.zeros(dense), torch.full((THINNED_SILENCE,), math.log(stride))])
+    stride = (window - dense) / padding_frames
+    thinned = (dense + (torch.arange(padding_frames) + 0.5) * stride).long()
+    weights = torch.cat([torch.zeros(dense), torch.full((padding_frames,), math.log(stride))])
     return torch.cat([torch.arange(dense), thinned]), weights
 
 
-def encode(model: Any, clips: Sequence[np.ndarray], full_window: bool = False) -> Frames:
+def encode(
+    model: Any,
+    clips: Sequence[np.ndarray],
+    padding_frames: int | None,
+    augment: Callable[[Tensor], Tensor] | None = None,
+) -> Frames:
+    """`padding_frames` stand for the silence; None encodes the whole window. `augment` alters the spectrogram."""
     encoder, window = model.model.encoder, model.config.max_source_positions
-    layouts = [frame_layout(speech_frames(clip), window, full_window) for clip in clips]
+    layouts = [frame_layout(speech_frames(clip), window, padding_frames) for clip in clips]
     positions = pad_sequence([positions for positions, _ in layouts], batch_first=True).to(model.device)
     weights = pad_sequence([weights for _, weights in layouts], batch_first=True, padding_value=-torch.inf)
     bias = weights[:, None, None].to(model.device, model.dtype)
@@ -67,6 +74,7 @@ def encode(model: Any, clips: Sequence[np.ndarray], full_window: bool = False) -
     length = positions.shape[1]
     # One spare frame keeps the convolutions' edge away from the frames that are used.
     mel = log_mel(clips, min(length + 1, window), model.config.num_mel_bins, model.device).to(model.dtype)
+    mel = augment(mel) if augment else mel
     states = gelu(encoder.conv2(gelu(encoder.conv1(mel)))).mT[:, :length]  # [batch, frames, width]
     states = encoder.embed_positions.weight[positions] + states
     for layer in encoder.layers:
@@ -74,6 +82,23 @@ def encode(model: Any, clips: Sequence[np.ndarray], full_window: bool = False) -
         states = states + attention_output(attention, normed, *keys_and_values(attention, normed), bias)
         states = states + feed_forward(layer, states)
     return Frames(encoder.layer_norm(states), bias)
+
+
+def encode_many(model: Any, clips: Sequence[np.ndarray], padding_frames: int | None) -> Frames:
+    """`encode` in the small batches in which it is fastest, joined into one for the decoder."""
+
+    def encode_batch(batch: list[np.ndarray]) -> list[tuple[Tensor, Tensor]]:
+        states, bias = encode(model, batch, padding_frames)
+        return list(zip(states, bias.flatten(1), strict=True))
+
+    sizes = [encoded_frames(model, speech_frames(clip), padding_frames) for clip in clips]
+    encoded = map_batched(encode_batch, clips, sizes, batch_budget(40 * model.config.d_model, on_cpu=1_000))
+    bias = pad_sequence([bias for _, bias in encoded], batch_first=True, padding_value=-torch.inf)
+    return Frames(pad_sequence([states for states, _ in encoded], batch_first=True), bias[:, None, None])
+
+
+def encoded_frames(model: Any, speech: int, padding_frames: int | None) -> int:
+    return len(frame_layout(speech, model.config.max_source_positions, padding_frames)[0])
 
 
 def log_mel(clips: Sequence[np.ndarray], frames: int, mels: int, device: torch.device) -> Tensor:

@@ -1,9 +1,9 @@
 """The first pass: clips in, hypotheses and encoder features out."""
 
 import zlib
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 
 import numpy as np
 import torch
@@ -11,18 +11,23 @@ from torch import Tensor
 
 from wl.asr.checkpoint import Whisper
 from wl.asr.decoder import decoding_budget, decoding_size
-from wl.asr.encoder import Frames, encode, frame_layout, speech_frames
+from wl.asr.encoder import Frames, encode_many, encoded_frames, speech_frames
+from wl.asr.languages import Probabilities, choose_language
 from wl.asr.lists import SILENCE, Clip, NbestDecoder
-from wl.asr.settings import NbestSettings
+from wl.asr.settings import AUTO, NbestSettings
+from wl.asr.voice_activity import VoiceActivity
 from wl.data.audio import SAMPLE_RATE
 from wl.runtime.batching import map_batched
-from wl.runtime.hardware import batch_budget, best_device, number_format
+from wl.runtime.hardware import best_device, number_format
 from wl.runtime.progress import Advance
 from wl.schema.errors import WlError
 from wl.schema.limits import MAX_CLIP_SECONDS
 from wl.schema.rows import Hypothesis
 
+# Turbo is the more accurate, but its encoder does seven times the work, which only an accelerator has to spare.
+ACCELERATOR_WHISPER, CPU_WHISPER = "openai/whisper-large-v3-turbo", "openai/whisper-small"
 INAUDIBLE_PEAK = 1e-4  # three steps of 16-bit audio
+VOICED_FRAMES = 5  # of the voice-activity model, a sixth of a second; the shortest words are longer
 
 
 @dataclass(frozen=True)
@@ -31,82 +36,130 @@ class Recognition:
     language: str
     encoder_hypotheses: tuple[Hypothesis, ...] = ()
     features: Tensor | None = None  # [speech frames, width], 16-bit
+    language_probabilities: Probabilities = field(default_factory=dict)  # empty when the language was given
+
+
+def default_whisper() -> str:
+    """The best that suits the hardware. Every command starts from it, so a run holds what its user would have had."""
+    return CPU_WHISPER if best_device().type == "cpu" else ACCELERATOR_WHISPER
+
+
+def with_default_models(settings: NbestSettings) -> NbestSettings:
+    return settings.updated({key: default_whisper() for key in ("asr", "encoder") if getattr(settings, key) == AUTO})
 
 
 class FirstPass:
     def __init__(self, settings: NbestSettings) -> None:
-        self.settings = settings
+        self.settings = settings = with_default_models(settings)
         load = partial(Whisper.load, device=best_device(), dtype=number_format(settings.precision))
         self.asr = load(settings.asr)
         self.asr.prompt(settings.language or "en")  # refuses an unknown language before any work
         self.encoder: Whisper | None = None
         if settings.encoder is not None:
             self.encoder = self.asr if settings.encoder == settings.asr else load(settings.encoder)
-        self._lister = NbestDecoder(self.asr, settings)
-        self._encoder_lister = None
+        self._decoder = NbestDecoder(self.asr, settings)
+        self._encoder_decoder = None
         if self.encoder is not None and self.encoder is not self.asr and settings.encoder_n:
             # Only the first pass decides on silence, and doubtful text is still a useful candidate.
-            changes = {"n": settings.encoder_n, "search": "beam", "guards.mean_logprob": None, "guards.no_speech": None}
-            self._encoder_lister = NbestDecoder(self.encoder, settings.updated(changes))
+            changes = {"n": settings.encoder_n, "search": "beam", "guards.mean_logprob": None}
+            changes |= {"guards.no_speech": None, "guards.voice": None}
+            self._encoder_decoder = NbestDecoder(self.encoder, settings.updated(changes))
 
     @torch.inference_mode()
     def recognise(
-        self, clips: Sequence[np.ndarray], language: str | None = None, advance: Advance | None = None
+        self,
+        clips: Sequence[np.ndarray],
+        language: str | Sequence[str | None] | None = None,
+        advance: Advance | None = None,
+        expected: Collection[str] = (),
     ) -> list[Recognition]:
-        """`clips` are mono, 16 kHz. `language` takes the place of the settings'."""
+        """`clips` are mono, 16 kHz. `language`, for all or for each, takes the place of the settings'.
+
+        Where neither gives one it is detected, in favour of the `expected` languages.
+        """
         for clip in clips:
             if len(clip) > MAX_CLIP_SECONDS * SAMPLE_RATE:
                 raise WlError(f"a clip is {len(clip) / SAMPLE_RATE:.1f} s long; the limit is {MAX_CLIP_SECONDS:.0f} s")
-        beams = self.settings.n if self.settings.search == "beam" else self.settings.samples
-        sizes = [decoding_size(self._frames(self.asr, clip), beams) for clip in clips]
-        budget = decoding_budget((self.encoder or self.asr).model)
-        return map_batched(
-            partial(self._recognise_batch, language or self.settings.language), clips, sizes, budget, advance
-        )
+        given = [language] * len(clips) if language is None or isinstance(language, str) else language
+        items = [(clip, told or self.settings.language) for clip, told in zip(clips, given, strict=True)]
+        return map_batched(partial(self._recognise_batch, expected), items, *self._batching(clips), advance)
 
-    def _recognise_batch(self, language: str | None, audio: list[np.ndarray]) -> list[Recognition]:
-        frames = self._encode(self.asr, audio)
-        languages = [language] * len(audio) if language else self._lister.detect_languages(frames)
+    @torch.inference_mode()
+    def detect_languages(self, clips: Sequence[np.ndarray]) -> list[Probabilities]:
+        def detect(batch: list[np.ndarray]) -> list[Probabilities]:
+            return self._language_probabilities(self._encode(self._detector, batch))
+
+        return map_batched(detect, clips, *self._batching(clips))
+
+    def _recognise_batch(
+        self, expected: Collection[str], items: list[tuple[np.ndarray, str | None]]
+    ) -> list[Recognition]:
+        audio = [samples for samples, _ in items]
+        frames = encoder_frames = self._encode(self.asr, audio)
+        if self.encoder and not self._share_an_encoder_pass(self.encoder):
+            encoder_frames = self._encode(self.encoder, audio)
+        detected: list[Probabilities] = [{}] * len(items)
+        if not all(told for _, told in items):
+            detected = self._language_probabilities(frames if self._detector is self.asr else encoder_frames)
         clips = [
-            Clip(speech_frames(samples), language, zlib.crc32(samples.tobytes(), self.settings.seed))
-            for samples, language in zip(audio, languages, strict=True)
+            Clip(
+                speech_frames(samples),
+                told or choose_language(probabilities, expected),
+                zlib.crc32(samples.tobytes(), self.settings.seed),
+                self._voice(samples),
+            )
+            for (samples, told), probabilities in zip(items, detected, strict=True)
         ]
-        lists = self._lister.lists(frames, clips)
-        results = [Recognition(hypotheses, clip.language) for hypotheses, clip in zip(lists, clips, strict=True)]
-
-        if self.encoder is not None:
-            if self.encoder.encoder_fingerprint != self.asr.encoder_fingerprint:
-                frames = self._encode(self.encoder, audio)
-            # The untuned decoder needs the padding frames, which are not stored, so it runs now or never.
-            own = self._encoder_lister.lists(frames, clips) if self._encoder_lister else [()] * len(clips)
-            states = frames.states.to("cpu", torch.float16)
-            results = [
-                replace(result, encoder_hypotheses=hypotheses, features=features[: clip.frames].clone())
-                for result, hypotheses, features, clip in zip(results, own, states, clips, strict=True)
-            ]
+        results = [
+            Recognition(hypotheses, clip.language, language_probabilities=probabilities)
+            for hypotheses, clip, probabilities in zip(self._decoder.lists(frames, clips), clips, detected, strict=True)
+        ]
+        if self.encoder is None:
+            return results
+        # The untuned decoder needs the padding frames, which are not stored, so it runs now or never.
+        own = self._encoder_decoder.lists(encoder_frames, clips) if self._encoder_decoder else [()] * len(clips)
+        states = encoder_frames.states.to("cpu", torch.float16)
         return [
-            result if np.abs(samples).max(initial=0) > INAUDIBLE_PEAK else _silenced(result)
-            for result, samples in zip(results, audio, strict=True)
+            replace(
+                result,
+                encoder_hypotheses=SILENCE if hypotheses and result.hypotheses == SILENCE else hypotheses,
+                features=features[: clip.frames].clone(),
+            )
+            for result, hypotheses, features, clip in zip(results, own, states, clips, strict=True)
         ]
+
+    def _language_probabilities(self, frames: Frames) -> list[Probabilities]:
+        usable = [code for code in self.asr.spoken if self.encoder is None or code in self.encoder.spoken]
+        return NbestDecoder(self._detector, self.settings).language_probabilities(frames, usable or self.asr.spoken)
+
+    @property
+    def _detector(self) -> Whisper:
+        """The larger model tells languages apart better."""
+        return max(self.asr, self.encoder or self.asr, key=lambda whisper: whisper.model.config.d_model)
+
+    def _voice(self, samples: np.ndarray) -> float:
+        """How surely the clip holds a voice."""
+        audible = np.abs(samples).max(initial=0) > INAUDIBLE_PEAK  # Whisper confidently hears words in digital silence
+        if not audible or self.settings.guards.voice is None:
+            return float(audible)
+        probabilities = np.concatenate([rated for _, rated in self._activity.rate([samples])])
+        return max(1e-6, float(np.sort(probabilities)[-VOICED_FRAMES:][0]))
+
+    @cached_property
+    def _activity(self) -> VoiceActivity:
+        return VoiceActivity()
+
+    def _share_an_encoder_pass(self, other: Whisper) -> bool:
+        return all(getattr(self.asr, key) == getattr(other, key) for key in ("encoder_fingerprint", "padding_frames"))
 
     def _encode(self, whisper: Whisper, audio: list[np.ndarray]) -> Frames:
-        """Encoding is fastest in smaller batches than decoding."""
+        return encode_many(whisper.model, audio, self._padding(whisper))
 
-        def encode_batch(clips: list[np.ndarray]) -> list[tuple[Tensor, Tensor]]:
-            states, bias = encode(whisper.model, clips, self.settings.full_window)
-            return list(zip(states, bias.flatten(1), strict=True))
+    def _batching(self, clips: Sequence[np.ndarray]) -> tuple[list[int], int]:
+        """Each clip's size, and the budget of a batch."""
+        beams = self.settings.n if self.settings.search == "beam" else self.settings.samples
+        frames = [encoded_frames(self.asr.model, speech_frames(clip), self._padding(self.asr)) for clip in clips]
+        return [decoding_size(count, beams) for count in frames], decoding_budget((self.encoder or self.asr).model)
 
-        budget = batch_budget(40 * whisper.model.config.d_model, on_cpu=1_000)
-        encoded = map_batched(encode_batch, audio, [self._frames(whisper, clip) for clip in audio], budget)
-        pad = partial(torch.nn.utils.rnn.pad_sequence, batch_first=True)
-        bias = pad([bias for _, bias in encoded], padding_value=-torch.inf)
-        return Frames(pad([states for states, _ in encoded]), bias[:, None, None])
-
-    def _frames(self, whisper: Whisper, clip: np.ndarray) -> int:
-        window = whisper.model.config.max_source_positions
-        return len(frame_layout(speech_frames(clip), window, self.settings.full_window)[0])
-
-
-def _silenced(result: Recognition) -> Recognition:
-    """Whisper confidently hears words in digital silence."""
-    return replace(result, hypotheses=SILENCE, encoder_hypotheses=SILENCE if result.encoder_hypotheses else ())
+    def _padding(self, whisper: Whisper) -> int | None:
+        return None if self.settings.full_window else whisper.padding_frames

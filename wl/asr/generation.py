@@ -1,7 +1,9 @@
 """`wl nbest`: audio in, an n-best dataset out."""
 
+import random
+import re
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
@@ -10,13 +12,14 @@ from typing import Any
 
 import numpy as np
 
-from wl.asr.first_pass import FirstPass, Recognition
+from wl.asr.first_pass import FirstPass, Recognition, with_default_models
+from wl.asr.languages import Probabilities, corpus_languages, language_code
 from wl.asr.settings import NbestSettings
 from wl.data.audio import load_clips
 from wl.data.dataset import CHUNKS_FOLDER
 from wl.data.features import write_shard
 from wl.data.jsonl import write_rows
-from wl.data.readers import DATASET_RECORD, DATASET_ROWS, join_lists, read_clips
+from wl.data.readers import DATASET_RECORD, DATASET_ROWS, iter_rows, join_lists, read_clips
 from wl.data.tensors import read_notes
 from wl.models.pretrained import portable_name
 from wl.runtime import ranks
@@ -25,8 +28,12 @@ from wl.schema.errors import WlError
 from wl.schema.rows import Hypothesis, Row
 from wl.scoring.normalize import basic
 from wl.storage.chunks import Chunk, claimed_by_all, digest, saved_rows, split_into_chunks, work_through
+from wl.storage.files import read_record
 
 STAMP_BYTES = 65_536
+DIGIT = re.compile(r"\d")
+REFERENCES_TO_TELL = 20  # fewer may lack digits by chance
+SURVEY_STEP, MOST_SURVEYED = 16, 128  # clips
 
 
 def nbest(
@@ -37,19 +44,19 @@ def nbest(
     `lists` is another recogniser's n-best file, whose hypotheses take the place of Whisper's.
     A rerun continues. Clips that cannot be read raise `WlError` at the end, once the others have been saved.
     """
-    out, chosen = Path(out), NbestSettings().updated(settings)
-    chosen = chosen.updated(
-        {"asr": portable_name(chosen.asr), "encoder": chosen.encoder and portable_name(chosen.encoder)}
-    )
+    out = Path(out)
     with ranks.first_rank_first():  # it may unpack embedded audio
         clips = read_clips(str(source), out / ".audio", split)
+    return make_dataset(clips, out, settings, lists)
+
+
+def make_dataset(clips: Sequence[Row], out: Path, settings: Mapping[str, Any], lists: Path | str | None = None) -> Path:
     rows = [Row(row.id, row.audio, row.start, row.end, row.speaker, row.text, extra=row.extra) for row in clips]
     if lists is not None:
-        if chosen.encoder is None:
-            raise WlError("--lists adds features to another recogniser's lists, so it needs an --encoder")
         rows = join_lists(rows, Path(lists))
-        chosen = chosen.updated({"asr": chosen.encoder, "n": max(1, chosen.encoder_n), "given_lists": True})
+    chosen = _resolved(settings, rows, out, given_lists=lists is not None)
     first_pass = FirstPass(chosen)
+    _check_languages(first_pass, rows)
     record = {
         "settings": chosen.model_dump(),
         "asr_fingerprint": first_pass.asr.decoder_fingerprint,
@@ -60,9 +67,15 @@ def nbest(
         chunks = split_into_chunks(rows, out / CHUNKS_FOLDER)
         failures: list[str] = []
         unfinished = [chunk for chunk in chunks if not _is_finished(chunk)]
-        work_through(unfinished, partial(_recognise, first_pass, failures), "First pass", "clips")
+        edited = _is_edited(out / DATASET_ROWS, chunks)
+        if edited and unfinished:
+            raise WlError(f"{out / DATASET_ROWS} has been edited, and a rerun would undo that; rename it first")
+        if ranks.gather(bool(unfinished))[0]:
+            (out / DATASET_ROWS).unlink(missing_ok=True)
+            expected = _survey_languages(first_pass, rows)
+            work_through(unfinished, partial(_recognise, first_pass, expected, failures), "First pass", "clips")
         failures = [failure for part in ranks.gather(failures) for failure in part]
-        if ranks.rank() == 0:
+        if ranks.rank() == 0 and not edited:
             write_rows(out / DATASET_ROWS, saved_rows(chunks))
     if failures:
         for failure in failures[1:]:
@@ -72,13 +85,69 @@ def nbest(
     return out
 
 
+def _resolved(given: Mapping[str, Any], rows: Sequence[Row], out: Path, given_lists: bool) -> NbestSettings:
+    """Settle what was left open. A dataset that has been begun keeps what it began with."""
+    begun = read_record(out / DATASET_RECORD).get("settings", {}) if (out / DATASET_RECORD).exists() else {}
+    kept = {key: begun[key] for key in ("asr", "encoder", "language", "spell_numbers") if key in begun}
+    if "guards" in begun:
+        kept["guards.voice"] = begun["guards"]["voice"]
+    chosen = with_default_models(NbestSettings().updated(kept).updated(given))
+    encoder = chosen.encoder and portable_name(chosen.encoder)
+    changes = {
+        "asr": portable_name(chosen.asr),
+        "encoder": encoder,
+        "language": chosen.language and (language_code(chosen.language) or chosen.language),
+        "spell_numbers": _spells_numbers(rows) if chosen.spell_numbers is None else chosen.spell_numbers,
+    }
+    if given_lists:
+        if encoder is None:
+            raise WlError("--lists adds features to another recogniser's lists, so it needs an --encoder")
+        changes |= {"asr": encoder, "n": max(1, chosen.encoder_n), "given_lists": True}
+    return chosen.updated(changes)
+
+
+def _spells_numbers(rows: Sequence[Row]) -> bool:
+    references = [row.text for row in rows if row.text]
+    return len(references) >= REFERENCES_TO_TELL and not any(map(DIGIT.search, references))
+
+
+def _check_languages(first_pass: FirstPass, rows: Sequence[Row]) -> None:
+    for name, row in {str(row.language): row for row in reversed(rows) if row.language}.items():
+        if (code := language_code(name)) is None:
+            notify(f"id {row.id}: Whisper has no language called {name!r}, so such rows count as naming none")
+            continue
+        try:
+            for whisper in filter(None, (first_pass.asr, first_pass.encoder)):
+                whisper.prompt(code)
+        except WlError as error:
+            raise WlError(f"id {row.id}: {error}") from None
+
+
+def _survey_languages(first_pass: FirstPass, rows: Sequence[Row]) -> list[str]:
+    """The languages of the rows that name none, from as few of them as settle it."""
+    unnamed = [] if first_pass.settings.language else [row for row in rows if not language_code(row.language)]
+    drawn = random.Random(0).sample(unnamed, min(len(unnamed), MOST_SURVEYED))
+    sample: list[Probabilities] = []
+    languages: list[str] = []
+    for start in range(0, len(drawn), SURVEY_STEP):
+        clips = load_clips(drawn[start : start + SURVEY_STEP])
+        sample += first_pass.detect_languages([clip for clip in clips if not isinstance(clip, WlError)])
+        languages, unsettled = corpus_languages(sample) if sample else ([], True)
+        if not unsettled:
+            break
+    if languages:
+        notify(f"Detected language: {', '.join(languages)}. If that is wrong, give --language and a new folder.")
+    return languages
+
+
 def _recognise(
-    first_pass: FirstPass, failures: list[str], chunks: Sequence[Chunk], advance: Advance
+    first_pass: FirstPass, expected: Sequence[str], failures: list[str], chunks: Sequence[Chunk], advance: Advance
 ) -> Iterator[list[Row]]:
     for (path, rows), clips in zip(chunks, _read_ahead(chunks), strict=True):
         failures += [str(clip) for clip in clips if isinstance(clip, WlError)]
         readable = [(row, clip) for row, clip in zip(rows, clips, strict=True) if not isinstance(clip, WlError)]
-        recognitions = first_pass.recognise([clip for _, clip in readable], advance=advance)
+        languages = [language_code(row.language) for row, _ in readable]
+        recognitions = first_pass.recognise([clip for _, clip in readable], languages, advance, expected)
         results = [(row, result) for (row, _), result in zip(readable, recognitions, strict=True)]
         path.unlink(missing_ok=True)  # the rows are written last, and mark the chunk as whole
         features = {row.id: result.features for row, result in results if result.features is not None}
@@ -101,12 +170,20 @@ def _with_lists(row: Row, result: Recognition, settings: NbestSettings) -> Row:
         row = replace(row, encoder_hypotheses=result.hypotheses)
     else:
         row = replace(row, hypotheses=result.hypotheses, encoder_hypotheses=result.encoder_hypotheses)
-    if settings.language is None:
-        row = replace(row, extra={**row.extra, "language": result.language})
+    if settings.language is None and not language_code(row.language):
+        stepped_aside = {"input_language": row.language} if row.language else {}
+        row = replace(row, extra={**row.extra, **stepped_aside, "language": result.language})
     if settings.remove_reference and row.text is not None:
         others = tuple(hypothesis for hypothesis in row.hypotheses if basic(hypothesis.text) != basic(row.text))
         row = replace(row, hypotheses=others or (Hypothesis(""),), reference_removed=True)
     return row
+
+
+def _is_edited(path: Path, chunks: Sequence[Chunk]) -> bool:
+    """Whether the user has changed the dataset's rows. They are removed before any chunk changes."""
+    if not path.exists() or not path.stat().st_size or not all(chunk.exists() for chunk, _ in chunks):
+        return False
+    return digest(iter_rows(path)) != digest(saved_rows(chunks))
 
 
 def _is_finished(chunk: Chunk) -> bool:

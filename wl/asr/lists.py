@@ -4,7 +4,6 @@ import zlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import dropwhile
 from typing import NamedTuple
 
 import torch
@@ -13,17 +12,19 @@ from torch import Tensor
 from wl.asr.checkpoint import Whisper
 from wl.asr.decoder import Decoding
 from wl.asr.encoder import Frames
-from wl.asr.search import Strategy, Transcript, search
+from wl.asr.languages import Probabilities
+from wl.asr.length import cut_short, new_tokens
+from wl.asr.search import Finished, Strategy, search
 from wl.asr.settings import NbestSettings
 from wl.asr.strategies import Beams, Samples
+from wl.asr.token_rules import TokenRules
 from wl.schema.rows import Hypothesis
 from wl.scoring.normalize import basic
 
 PAPER_TEMPERATURES = (0.7, 0.8)
 PAPER_REDRAW_RISE = (0.1, 0.2)
 PAPER_MIN_DISTINCT = 11
-# A transcript has stopped early if a longer one is nearly as likely: within this much for each token past the slack.
-TOKEN_WORTH, SLACK_TOKENS = 0.7, 6
+SPARSE_FRAMES = 35  # for each token, or 0.7 s: what Whisper invents is as a rule sparser, and speech denser
 SILENCE = (Hypothesis(""),)
 
 
@@ -31,12 +32,12 @@ class Clip(NamedTuple):
     frames: int  # of speech
     language: str
     seed: int = 0
+    voice: float = 1.0  # how surely it holds one; 0 is digital silence
 
 
 class Candidate(NamedTuple):
     text: str
-    transcript: Transcript
-    loops: bool
+    finished: Finished
     doubtful: bool
 
 
@@ -49,17 +50,17 @@ class NbestDecoder:
         settings, guards = self.settings, self.settings.guards
         generators = [torch.Generator().manual_seed(clip.seed) for clip in clips]
         decoding = Decoding(self.whisper.model, frames)
-        silent = self._sounds_silent(decoding, len(clips))
+        nobody_speaks = self._says_nobody_speaks(decoding, len(clips))
         if settings.search == "beam":
             found = self._search(decoding, Beams(self.whisper, len(clips), settings.n), clips, settings.n)
         else:
             found = self._sample_as_the_paper(frames, clips, generators)
 
-        silent = [flag and (not pool or pool[0].doubtful) for flag, pool in zip(silent, found, strict=True)]
+        silent = list(map(self._is_silent, clips, found, nobody_speaks))
         failed = [
             index
             for index, pool in enumerate(found)
-            if not silent[index] and all(candidate.loops or candidate.doubtful for candidate in pool)
+            if not silent[index] and all(candidate.doubtful or self._may_loop(candidate.text) for candidate in pool)
         ]
         if failed and guards.temperatures:
             temperatures = torch.tensor(guards.temperatures).repeat_interleave(guards.best_of)
@@ -68,14 +69,22 @@ class NbestDecoder:
                 found[index] += pool
         return [SILENCE if flag else self._ranked(pool) for flag, pool in zip(silent, found, strict=True)]
 
-    def detect_languages(self, frames: Frames) -> list[str]:
-        codes = list(self.whisper.languages)
-        if not codes:
-            return ["en"] * len(frames.states)
+    def language_probabilities(self, frames: Frames, codes: Sequence[str]) -> list[Probabilities]:
+        if len(codes) == 1 or not self.whisper.languages:
+            return [{codes[0]: 1.0}] * len(frames.states)
         logprobs = self._opening(Decoding(self.whisper.model, frames), len(frames.states))
-        return [codes[best] for best in logprobs[:, list(self.whisper.languages.values())].argmax(-1).tolist()]
+        rows = logprobs[:, [self.whisper.languages[code] for code in codes]].softmax(-1).tolist()
+        return [dict(zip(codes, row, strict=True)) for row in rows]
 
-    def _sounds_silent(self, decoding: Decoding, batch: int) -> list[bool]:
+    def _is_silent(self, clip: Clip, pool: Sequence[Candidate], nobody_speaks: bool) -> bool:
+        """Neither judge of silence is enough alone: large Whispers write on noise, and the other misses odd voices."""
+        if not pool or not clip.voice:
+            return True
+        if clip.voice < (self.settings.guards.voice or 0):
+            return pool[0].doubtful or new_tokens(pool[0].finished.tokens) * SPARSE_FRAMES < clip.frames
+        return nobody_speaks and pool[0].doubtful
+
+    def _says_nobody_speaks(self, decoding: Decoding, batch: int) -> list[bool]:
         threshold = self.settings.guards.no_speech
         if threshold is None:
             return [False] * batch
@@ -120,31 +129,40 @@ class NbestDecoder:
         self, decoding: Decoding, strategy: Strategy, clips: Sequence[Clip], wanted: int
     ) -> list[list[Candidate]]:
         prompts = torch.tensor([self.whisper.prompt(clip.language) for clip in clips], device=self.whisper.model.device)
-        limits = [min(token_limit(clip), self.whisper.max_tokens) for clip in clips]
-        found = search(self.whisper, decoding, strategy, prompts, limits, self._banned, wanted)
-        return [[self._judge(transcript) for transcript in transcripts] for transcripts in found]
+        limits = [character_limit(clip.frames) for clip in clips]
+        found = search(self.whisper, decoding, strategy, prompts, limits, self._rules, wanted)
+        return [_whole([self._candidate(finished) for finished in pool]) for pool in found]
 
-    def _judge(self, transcript: Transcript) -> Candidate:
-        guards, text = self.settings.guards, self.whisper.text(transcript.tokens)
-        compression = len(text.encode()) / len(zlib.compress(text.encode()))
-        mean_logprob = transcript.logprob / (len(transcript.tokens) + 1)
-        loops = guards.compression_ratio is not None and compression > guards.compression_ratio
-        doubtful = guards.mean_logprob is not None and mean_logprob < guards.mean_logprob
-        return Candidate(text, transcript, loops, doubtful)
+    def _candidate(self, finished: Finished) -> Candidate:
+        tokens, logprob, _ = finished
+        floor = self.settings.guards.mean_logprob
+        doubtful = floor is not None and logprob / (len(tokens) + 1) < floor
+        return Candidate(self.whisper.text(tokens), finished, doubtful)
+
+    def _may_loop(self, text: str) -> bool:
+        """Only a reason to draw more candidates. Characters are counted, since some scripts take three bytes each."""
+        ceiling = self.settings.guards.compression_ratio
+        return ceiling is not None and len(text) > ceiling * len(zlib.compress(text.encode()))
 
     def _ranked(self, pool: list[Candidate]) -> tuple[Hypothesis, ...]:
-        """Most likely first, without loops and without transcripts that are likely only because they stop early."""
-        pool = [candidate for candidate in pool if not candidate.loops] or pool
-        if not pool:
-            return SILENCE
-        fullest = max(_worth(candidate) for candidate in pool) - TOKEN_WORTH * SLACK_TOKENS
-        pool.sort(key=lambda candidate: -candidate.transcript.logprob)
-        ranked = _distinct(dropwhile(lambda candidate: _worth(candidate) < fullest, pool))
-        return tuple(Hypothesis(each.text, round(each.transcript.logprob, 4)) for each in ranked[: self.settings.n])
+        ranked = _distinct(_whole(pool))
+        return (
+            tuple(Hypothesis(each.text, round(each.finished.logprob, 4)) for each in ranked[: self.settings.n])
+            or SILENCE
+        )
 
     @cached_property
-    def _banned(self) -> Tensor:
-        return self.whisper.banned(self.settings.spell_numbers)
+    def _rules(self) -> TokenRules:
+        return TokenRules.of(self.whisper, bool(self.settings.spell_numbers))
+
+
+def _whole(pool: Sequence[Candidate]) -> list[Candidate]:
+    """Those that are not cut short, likeliest first."""
+    if not pool:
+        return []
+    tokens, logprobs, ends = zip(*(each.finished for each in pool), strict=True)
+    whole = [each for each, is_short in zip(pool, cut_short(logprobs, tokens, ends), strict=True) if not is_short]
+    return sorted(whole, key=lambda each: -each.finished.logprob)
 
 
 def _distinct(candidates: Iterable[Candidate]) -> list[Candidate]:
@@ -154,11 +172,6 @@ def _distinct(candidates: Iterable[Candidate]) -> list[Candidate]:
     return list(by_words.values())
 
 
-def _worth(candidate: Candidate) -> float:
-    return candidate.transcript.logprob + TOKEN_WORTH * candidate.transcript.new_tokens
-
-
-def token_limit(clip: Clip) -> int:
-    """More than the fastest speech needs, so only a loop gets there. Some scripts take several tokens a letter."""
-    tokens_a_second = 12 if clip.language == "en" else 50
-    return 16 + clip.frames * tokens_a_second // 50
+def character_limit(frames: int) -> int:
+    """Fifty a second is twice the fastest speech in any script, so only a loop gets there."""
+    return 16 + frames

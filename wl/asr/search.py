@@ -1,5 +1,6 @@
 """The decoding loop. A strategy says which prefixes to extend; this runs them and collects those that end."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
@@ -8,11 +9,11 @@ from torch import Tensor
 
 from wl.asr.checkpoint import Whisper
 from wl.asr.decoder import Decoding
+from wl.asr.length import DOUBT, ends_with_a_new_token
+from wl.asr.token_rules import TokenRules
 
 TIDY_EVERY = 8  # steps between drops of abandoned tokens; on a GPU, also between waits for the host
-# Summed log-probability favours a transcript that stops early, and the mean favours one that loops. So transcripts
-# compete on merit: the sum, plus this reward for each token that does not repeat an earlier pair of tokens.
-NEW_TOKEN_REWARD = 0.5
+TOKENS_A_CHARACTER = 2  # at the limit of speed; scripts that Whisper spells in bytes are spoken far below it
 
 
 class Step(NamedTuple):
@@ -31,10 +32,10 @@ class Strategy(Protocol):
     def keep_clips(self, clips: Tensor) -> None: ...
 
 
-class Transcript(NamedTuple):
+class Finished(NamedTuple):
     tokens: list[int]  # without the end token
     logprob: float  # with it
-    new_tokens: int  # those that repeat no earlier pair
+    end_logprob: float  # of it alone
 
 
 def search(
@@ -43,57 +44,61 @@ def search(
     strategy: Strategy,
     prompts: Tensor,
     limits: Sequence[int],
-    banned: Tensor,
+    rules: TokenRules,
     wanted: int,
-) -> list[list[Transcript]]:
-    """Transcripts for each clip, by merit. One that reaches its clip's limit in tokens ends there.
+) -> list[list[Finished]]:
+    """Transcripts for each clip. One that reaches its clip's limit in characters ends there.
 
-    A clip is done once `wanted` have ended and one of them leads all that are still open.
+    Merit is the log-probability for each new token. A clip is done once `wanted` transcripts have ended and no open
+    prefix has the merit, or the odds, to show the best of them to be cut short.
     """
     device, (batch, prompt_length) = prompts.device, prompts.shape
-    banned_first = torch.tensor(whisper.model.generation_config.begin_suppress_tokens or [], dtype=torch.long)
-    clips, limit = torch.arange(batch, device=device), torch.tensor(limits, device=device)
+    steps = min(whisper.max_tokens, TOKENS_A_CHARACTER * max(limits))
+    clips = torch.arange(batch, device=device)
     states = decoding.start(prompts)[:, -1:]  # [batch, width, model width]
     scores = torch.zeros(batch, 1, device=device)
-    prefixes = prompts.new_full((batch, 1, max(limits)), whisper.end)
+    lengths = torch.ones_like(scores)  # new tokens, counting the end token
+    room = torch.tensor(limits, device=device)[:, None]  # [batch, width]: the characters that each prefix may still add
+    prefixes = prompts.new_full((batch, 1, steps), whisper.end)
     visible = torch.ones(batch, 1, prompt_length, dtype=torch.bool, device=device)  # [batch, width, past tokens]
-    rewards = torch.zeros_like(scores)
     ended = prefixes.expand(-1, 2 * wanted, -1)  # twice, as some will prove to be the same words
-    ended_scores = torch.full((batch, 2 * wanted, 2), -torch.inf, device=device)  # log-probability and merit
-    results: dict[int, list[Transcript]] = {}
+    ended_scores = torch.full((batch, 2 * wanted, 3), -torch.inf, device=device)  # the sum, the end token's, merit
+    results: dict[int, list[Finished]] = {}
 
-    for length in range(max(limits)):
-        logprobs = decoding.logits(states).log_softmax(-1).index_fill_(-1, banned, -torch.inf)
-        if length == 0:
-            logprobs.index_fill_(-1, banned_first.to(device), -torch.inf)
+    for length in range(steps):
+        logprobs = rules.apply(decoding.logits(states).log_softmax(-1), first=length == 0)
         end_scores = scores + logprobs[..., whisper.end]
-        step = strategy.extend(scores, logprobs)
+        at_limit = (room <= 0) | (length + 1 == steps)
+        step = strategy.extend(scores.masked_fill(at_limit, -torch.inf), logprobs)
 
-        at_limit = (limit == length + 1)[:, None]
         end_scores = end_scores.masked_fill(~(step.ending | at_limit), -torch.inf)
-        ended_scores = torch.cat([ended_scores, torch.stack([end_scores, end_scores + rewards], -1)], 1)
-        order = ended_scores[..., 1].topk(2 * wanted).indices
+        newly_ended = torch.stack([end_scores, logprobs[..., whisper.end].float(), end_scores / lengths], -1)
+        ended_scores = torch.cat([ended_scores, newly_ended], 1)
+        order = ended_scores[..., -1].topk(2 * wanted).indices
         ended, ended_scores = _pick(torch.cat([ended, prefixes], 1), order), _pick(ended_scores, order)
 
         tokens, prefixes, visible = step.tokens, _pick(prefixes, step.parents), _pick(visible, step.parents)
         prefixes[..., length] = tokens
-        rewards = _pick(rewards, step.parents) + NEW_TOKEN_REWARD * ~_repeats_a_pair(prefixes[..., : length + 1])
-        merits = ended_scores[..., 1]
-        settled = merits[:, wanted - 1].isfinite() & ((step.scores + rewards).amax(1) < merits[:, 0])
-        scores = step.scores.masked_fill(at_limit | settled[:, None], -torch.inf)
+        lengths = _pick(lengths, step.parents) + ends_with_a_new_token(prefixes[..., : length + 1])
+        room = _pick(room, step.parents) - whisper.characters[tokens]
+        best_sum, _, best_merit = ended_scores.amax(1, keepdim=True).unbind(-1)
+        hopeful = (step.scores / lengths >= best_merit) | (step.scores >= best_sum + math.log(DOUBT))
+        settled = ended_scores[:, wanted - 1, 0].isfinite() & ~hopeful.any(1)
+        scores = step.scores.masked_fill(settled[:, None], -torch.inf)
 
-        tidy = (length + 1) % TIDY_EVERY == 0 or length + 1 == max(limits)
+        tidy = (length + 1) % TIDY_EVERY == 0 or length + 1 == steps
         if tidy or device.type == "cpu":
             is_open = scores.isfinite().any(1)
             if not is_open.all():
                 for clip, texts, sums in zip(
                     *(x[~is_open].tolist() for x in (clips, ended, ended_scores)), strict=True
                 ):
-                    results[clip] = _transcripts(texts, sums, whisper.end)
+                    results[clip] = _finished(texts, sums, whisper.end)
                 if not is_open.any():
                     break
-                clips, limit, scores, rewards, tokens, prefixes, visible, ended, ended_scores = (
-                    x[is_open] for x in (clips, limit, scores, rewards, tokens, prefixes, visible, ended, ended_scores)
+                clips, ended, ended_scores = (x[is_open] for x in (clips, ended, ended_scores))
+                scores, room, lengths, tokens, prefixes, visible = (
+                    x[is_open] for x in (scores, room, lengths, tokens, prefixes, visible)
                 )
                 decoding.keep_clips(is_open)
                 strategy.keep_clips(is_open)
@@ -126,11 +131,6 @@ def _pick(rows: Tensor, index: Tensor) -> Tensor:
     return rows[torch.arange(len(rows), device=rows.device)[:, None], index]
 
 
-def _repeats_a_pair(prefixes: Tensor) -> Tensor:
-    """[batch, width, length] -> [batch, width]: whether the last two tokens have come together before."""
-    return ((prefixes[..., :-2] == prefixes[..., -2:][..., :1]) & (prefixes[..., 1:-1] == prefixes[..., -1:])).any(-1)
-
-
 def _drop_abandoned(decoding: Decoding, visible: Tensor) -> Tensor:
     needed = visible.any(1)  # [batch, past tokens]
     kept = needed.byte().argsort(dim=1, descending=True, stable=True)[:, : int(needed.sum(1).max())]
@@ -138,9 +138,9 @@ def _drop_abandoned(decoding: Decoding, visible: Tensor) -> Tensor:
     return visible.gather(2, kept[:, None].expand(-1, visible.shape[1], -1))
 
 
-def _transcripts(texts: list[list[int]], scores: list[list[float]], end: int) -> list[Transcript]:
+def _finished(texts: list[list[int]], scores: list[list[float]], end: int) -> list[Finished]:
     return [
-        Transcript(tokens[: tokens.index(end)], logprob, round((merit - logprob) / NEW_TOKEN_REWARD))
-        for tokens, (logprob, merit) in zip(texts, scores, strict=True)
+        Finished(tokens[: tokens.index(end)], logprob, end_logprob)
+        for tokens, (logprob, end_logprob, _) in zip(texts, scores, strict=True)
         if logprob > -torch.inf
     ]

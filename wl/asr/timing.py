@@ -64,7 +64,7 @@ def _word_and_punctuation(word: str) -> tuple[str, str]:
 def _affinity(whisper: Whisper, clip: np.ndarray, tokens: list[int], language: str) -> np.ndarray:
     """[tokens + 1, frames]: how much the decoder looks at each frame as it writes each token, and then its end."""
     model, prompt = whisper.model, whisper.prompt(language)
-    decoding = Decoding(model, encode(model, [clip]))
+    decoding = Decoding(model, encode(model, [clip], whisper.padding_frames))
     queries: list[Tensor] = []  # for each layer, [tokens + 1, width]
     with ExitStack() as hooks:
         for layer in model.model.decoder.layers:

@@ -1,6 +1,6 @@
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -18,14 +18,25 @@ def nbest(
     overrides: Annotated[
         list[str] | None, Argument(metavar="[KEY=VALUE]...", help="Other settings, such as guards.no_speech=null.")
     ] = None,
-    asr: Annotated[str, Option(help="The Whisper that proposes hypotheses.")] = "openai/whisper-tiny",
-    encoder: Annotated[str, Option(help="The Whisper that gives audio features, or none.")] = "openai/whisper-base",
+    asr: Annotated[
+        str | None, Option(help="The Whisper that proposes hypotheses. [default: large-v3-turbo; small on a CPU]")
+    ] = None,
+    encoder: Annotated[
+        str | None, Option(help="The Whisper that gives audio features and is tuned, or none. [default: the same]")
+    ] = None,
     n: Annotated[int, Option("-n", help="The most hypotheses a clip.")] = 15,
-    language: Annotated[str, Option(help="A language code, or auto to detect it for each clip.")] = "en",
+    language: Annotated[
+        str | None, Option(help="The language of rows that name none, such as de. [default: auto]")
+    ] = None,
     search: Annotated[Search, Option(help="sample is the paper's way: 200 samples, cut to n.")] = Search.beam,
     spell_numbers: Annotated[
-        bool, Option("--spell-numbers", help="Forbid digits, for references that spell their numbers.")
-    ] = False,
+        bool | None,
+        Option(
+            "--spell-numbers/--no-spell-numbers",
+            help="Forbid digits. [default: if the references have none]",
+            show_default=False,
+        ),
+    ] = None,
     remove_reference: Annotated[
         bool, Option("--remove-reference", help="Drop the reference from each list, as the paper does.")
     ] = False,
@@ -48,15 +59,12 @@ def nbest(
     from wl.runtime import ranks
     from wl.schema.settings import parse_overrides
 
-    settings = {
-        "asr": asr,
-        "encoder": None if encoder.lower() == "none" else encoder,
-        "n": n,
-        "language": None if language.lower() == "auto" else language.lower(),
-        "search": search.value,
-        "spell_numbers": spell_numbers,
-        "remove_reference": remove_reference,
-    }
+    given = {"asr": asr, "encoder": encoder, "language": language and language.lower(), "spell_numbers": spell_numbers}
+    settings: dict[str, Any] = {key: value for key, value in given.items() if value is not None}
+    settings |= {"n": n, "search": search.value, "remove_reference": remove_reference}
+    for key, word in (("encoder", "none"), ("language", "auto")):
+        if str(settings.get(key)).lower() == word and key in settings:
+            settings[key] = None
     generation.nbest(source, out, split=split, lists=lists, **settings | parse_overrides(overrides or []))
     if export and ranks.rank() == 0:
         write_hyporadise(export, iter_rows(out))

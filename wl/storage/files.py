@@ -11,8 +11,9 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from wl.schema.errors import WlError
+from wl.storage.migrations import MIGRATIONS
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 LOCK_NAME = ".lock"
 PARTIAL_SUFFIX = ".partial"
 
@@ -43,10 +44,13 @@ def write_record(path: Path, record: Mapping[str, Any]) -> None:
 
 
 def read_record(path: Path) -> dict[str, Any]:
-    """Read what `write_record` wrote, refusing a newer format."""
+    """Read what `write_record` wrote, in the present format. A newer one is refused."""
     try:
         record: dict[str, Any] = json.loads(path.read_bytes())
         version = int(record.pop("format"))
+        for older in range(version, FORMAT_VERSION):
+            if migrate := MIGRATIONS[older].get(path.name):
+                migrate(record)
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise WlError(f"{path}: damaged, or not written by wl ({error})") from error
     if version > FORMAT_VERSION:

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import os
 import runpy
 import subprocess
 import sys
@@ -12,6 +13,7 @@ import pytest
 from typer.testing import CliRunner
 
 from wl.cli import app
+from wl.data.readers import iter_rows
 from wl.schema.errors import WlError
 
 ROWS = [
@@ -83,7 +85,7 @@ def test_utterances_stay_text_in_a_spreadsheet():
 
 def test_trn_files_hold_normalised_text_under_labels_that_sclite_can_parse():
     evaluate("rows.jsonl", "--trn", "trn")
-    files = {path.stem: path.read_text(encoding="utf-8") for path in Path("trn").iterdir()}
+    files = {path.stem: path.read_text(encoding="utf-8") for path in Path("trn").glob("*.trn")}
     assert set(files) == {"reference", "first_pass", "corrected", "oracle"}
     assert files["reference"] == "to boston (s%2D1-u%20%281%29)\n+ café (unknown-%3D1%2B1)\n"
     assert files["first_pass"] == "two boston (s%2D1-u%20%281%29)\n (unknown-%3D1%2B1)\n"
@@ -96,7 +98,11 @@ def test_trn_files_hold_normalised_text_under_labels_that_sclite_can_parse():
         ("rows.jsonl --json --csv", "choose one"),
         ("rows.jsonl rows.jsonl", "given twice"),
         ("rows.jsonl a|b.jsonl --trn out", "one test set"),
-        ("absent.jsonl --html rows.jsonl", "absent.jsonl: no such file"),
+        ("absent.jsonl --html new.html", "absent.jsonl: no such file"),
+        ("--html rows.jsonl a|b.jsonl", "not a report page"),
+        ("a|b.jsonl --utterances rows.jsonl", "not a table of utterances"),
+        ("rows.jsonl --html out --utterances out", "another output"),
+        ("rows.jsonl --html rows.jsonl/page.html", "not a folder"),
     ],
 )
 def test_mistaken_commands_are_refused_and_lose_nothing(arguments, message):
@@ -104,6 +110,78 @@ def test_mistaken_commands_are_refused_and_lose_nothing(arguments, message):
     with pytest.raises(WlError, match=message):
         evaluate(*arguments.split())
     assert Path("rows.jsonl").read_bytes() == before
+
+
+def test_a_rerun_replaces_its_own_output():
+    outputs = "--html", "page.html", "--utterances", "each.csv", "--trn", "trn"
+    Path("page.html").touch()  # as mktemp leaves it
+    evaluate("a|b.jsonl", *outputs)
+    evaluate("rows.jsonl", *outputs)
+    for name in ("page.html", "each.csv", "trn/reference.trn"):
+        assert "café" in Path(name).read_text(encoding="utf-8")
+    with pytest.raises(WlError, match="not a report page"):
+        evaluate("rows.jsonl", "--html", "each.csv")
+    with pytest.raises(WlError, match="is the input"):
+        evaluate("each.csv", "--utterances", "each.csv")
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("page.html", "<!doctype html>\n<title>Mine</title>"),
+        ("each.csv", "\ufeffid,speaker,reference,words,corrected,corrected_errors,my notes\r\n"),
+        ("trn/reference.trn", "to boston (s1-u1)\n"),
+    ],
+)
+def test_a_users_file_that_looks_like_output_is_kept_and_nothing_is_written(name, content):
+    evaluate("rows.jsonl", "--trn", "trn")
+    Path(name).write_bytes(content.encode())
+    before = {path: path.read_bytes() for path in Path().rglob("*.*")}
+    with pytest.raises(WlError, match=f"{name} exists"):
+        evaluate("a|b.jsonl", "--html", "page.html", "--utterances", "each.csv", "--trn", "trn")
+    assert {path: path.read_bytes() for path in Path().rglob("*.*")} == before
+
+
+@pytest.fixture
+def export(monkeypatch):
+    """`wl nbest --export`, with a recogniser that copies its input."""
+
+    def recognise(source, out, **_):
+        out.mkdir(exist_ok=True)
+        (out / "nbest.jsonl").write_bytes(Path(source).read_bytes())
+
+    monkeypatch.setattr("wl.asr.generation.nbest", recognise)
+    monkeypatch.setattr("wl.data.readers.iter_rows", lambda out: iter_rows(out / "nbest.jsonl"))
+    return lambda source, *rest: CliRunner().invoke(
+        app, ["nbest", source, "-o", "set", "--export", *rest], catch_exceptions=False
+    )
+
+
+@pytest.mark.parametrize("name", ["rows.jsonl", "a|b.jsonl", "published.json", "set", "."])
+def test_an_export_over_a_users_file_is_refused_before_any_work(export, name):
+    Path("published.json").write_text(json.dumps([{"input": ["a"], "output": "a"}]))
+    with pytest.raises(WlError, match="choose another name"):
+        export("rows.jsonl", name)
+    assert not Path("set").exists()
+
+
+def test_an_export_replaces_only_an_earlier_export(export):
+    with pytest.raises(WlError, match="not an n-best export"):
+        export("a|b.jsonl", "set/nbest.jsonl")
+    export("a|b.jsonl", "lists.json")
+    export("rows.jsonl", "lists.json")
+    assert len(json.loads(Path("lists.json").read_bytes())) == 2
+    with pytest.raises(WlError, match="is the input"):
+        export("rows.jsonl", "lists.json", "--lists", "lists.json")
+
+
+def test_the_page_is_written_though_nobody_reads_the_table():
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = [sys.executable, "-m", "wl", "evaluate", "rows.jsonl", "--html", "page.html"]
+    ended = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE)
+    os.close(writer)
+    assert (Path("page.html").exists(), ended.stderr) == (True, b"")
 
 
 @pytest.mark.parametrize("normalizer", ["basic", pytest.param("whisper", marks=pytest.mark.pretrained)])

@@ -9,11 +9,11 @@ from hypothesis import strategies as st
 
 from wl.schema.rows import Hypothesis, Row
 from wl.scoring.errors import corpus_wer, word_errors
-from wl.scoring.exports import write_trn
 from wl.scoring.normalize import basic
 from wl.scoring.report import evaluate
 from wl.scoring.suite import Suite
 from wl.scoring.tables import markdown
+from wl.scoring.trn import write_trn
 from wl.scoring.units import joined, units
 
 

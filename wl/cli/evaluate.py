@@ -31,17 +31,30 @@ def evaluate(
     from wl.data.readers import iter_rows
     from wl.scoring import exports, page, tables
     from wl.scoring.suite import evaluate_sets
+    from wl.scoring.trn import TRN_FILE, trn_paths, write_trn
+    from wl.storage.guard import check_output
 
     if as_json + as_markdown + as_csv > 1:
         raise WlError("choose one of --json, --markdown and --csv")
     if len(rows) > 1 and (html or utterances or trn):
         raise WlError("--html, --utterances and --trn take one test set at a time")
-    for output in filter(None, (html, utterances)):
-        if output.exists() and rows[0].exists() and output.samefile(rows[0]):
-            raise WlError(f"{output} is the input; choose another name for the output")
+    if html:
+        check_output(html, page.REPORT_PAGE, taken=(*rows, utterances, trn))
+    if utterances:
+        check_output(utterances, exports.UTTERANCES_CSV, taken=(*rows, trn))
+    for path in trn_paths(trn).values() if trn else ():
+        check_output(path, TRN_FILE, taken=(*rows, html, utterances))
 
     suite = evaluate_sets(rows, normalizer)
     report = suite.reports[str(rows[0])]
+    # Files come first: printing ends the process when the reader of a pipe, such as `head`, has gone.
+    if html:
+        page.write_page(html, iter_rows(rows[0]), report, title=rows[0].name, embed_audio=not link_audio)
+    if utterances:
+        exports.write_utterances_csv(utterances, iter_rows(rows[0]), report)
+    if trn:
+        write_trn(trn, iter_rows(rows[0]), report)
+
     result = suite if len(rows) > 1 else report
     if as_json:
         print(json.dumps(result.to_dict(), indent=2))
@@ -51,10 +64,3 @@ def evaluate(
         print(exports.systems_csv(suite), end="")
     else:
         tables.print_report(result)
-
-    if html:
-        page.write_page(html, iter_rows(rows[0]), report, title=rows[0].name, embed_audio=not link_audio)
-    if utterances:
-        exports.write_utterances_csv(utterances, iter_rows(rows[0]), report)
-    if trn:
-        exports.write_trn(trn, iter_rows(rows[0]), report)

@@ -47,6 +47,7 @@ def nbest(
     from wl.data.readers import iter_rows
     from wl.runtime import ranks
     from wl.schema.settings import parse_overrides
+    from wl.storage.guard import HYPORADISE_EXPORT, check_output
 
     settings = {
         "asr": asr,
@@ -57,6 +58,9 @@ def nbest(
         "spell_numbers": spell_numbers,
         "remove_reference": remove_reference,
     }
+    if export:
+        check_output(export, HYPORADISE_EXPORT, taken=(source, lists, out))
     generation.nbest(source, out, split=split, lists=lists, **settings | parse_overrides(overrides or []))
     if export and ranks.rank() == 0:
+        check_output(export, HYPORADISE_EXPORT)  # by now it could be one of the dataset's own files
         write_hyporadise(export, iter_rows(out))

@@ -1,19 +1,17 @@
-"""Files for other tools: CSV for spreadsheets, and trn for NIST's sclite."""
+"""CSV for spreadsheets."""
 
 import csv
 import io
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack
 from pathlib import Path
-from urllib.parse import quote
 
 from wl.schema.rows import Row
 from wl.scoring.normalize import normalizer_named
 from wl.scoring.report import Report, Score
 from wl.scoring.suite import Suite
-from wl.scoring.units import units
 from wl.scoring.utterance import score_row
 from wl.storage.files import replacing
+from wl.storage.guard import OutputKind, opens_with
 
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 SET_COLUMNS = ("utterances", "words", "reference_removed", "resampled_by", "unit")
@@ -23,6 +21,9 @@ SYSTEM_COLUMNS = (
     *("set", "system", "normalizer", "utterances", "words", "reference_removed", *SCORE_COLUMNS, "wer_low", "wer_high"),
     *(*COMPARISON_COLUMNS, "change_low", "change_high", "resampled_by", "werr_vs_first_pass", "werr_vs_oracle"),
     *("werr_vs_best_untrained", "best_untrained", "calibration_error", "mean_confidence", "share_right", "unit"),
+)
+UTTERANCES_CSV = OutputKind(
+    "a table of utterances", opens_with("\ufeff" r"id,speaker,reference,words(,(\w+),\2_errors)+\r\n")
 )
 
 Cells = dict[str, object]
@@ -52,21 +53,6 @@ def write_utterances_csv(path: Path, rows: Iterable[Row], report: Report) -> Non
             for output in map(utterance.output, report.systems):
                 cells += [_inert(output.text), output.edits.errors]
             writer.writerow(cells)
-
-
-def write_trn(folder: Path, rows: Iterable[Row], report: Report) -> None:
-    """Write `reference.trn` and one file a system, normalised. `report` is that of the same rows."""
-    normalize = normalizer_named(report.normalizer)
-    with ExitStack() as stack:
-        files = {}
-        for name in ("reference", *report.systems):
-            partial = stack.enter_context(replacing(folder / f"{name}.trn"))
-            files[name] = stack.enter_context(partial.open("w", encoding="utf-8"))
-        for row in rows:
-            utterance, label = score_row(row, normalize), _trn_label(row)
-            for name, file in files.items():
-                text = utterance.reference if name == "reference" else utterance.output(name).text
-                file.write(f"{' '.join(units(text))} ({label})\n")  # sclite counts what stands between spaces
 
 
 def _system_lines(suite: Suite) -> Iterator[Cells]:
@@ -104,9 +90,3 @@ def _correction_cells(report: Report) -> Cells:
 def _inert(text: str) -> str:
     """Keep a spreadsheet from running the text as a formula."""
     return f"'{text}" if text.startswith(FORMULA_STARTS) else text
-
-
-def _trn_label(row: Row) -> str:
-    """sclite takes what stands before the first `-` or `_` as the speaker, and allows no spaces or brackets."""
-    speaker = quote(row.speaker or "unknown", safe="").replace("-", "%2D").replace("_", "%5F")
-    return f"{speaker}-{quote(row.id, safe='')}"

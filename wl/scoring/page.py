@@ -22,9 +22,11 @@ from wl.scoring.tables import summarize
 from wl.scoring.units import units
 from wl.scoring.utterance import SYSTEMS, Utterance, score_row
 from wl.storage.files import write_text
+from wl.storage.guard import OutputKind, opens_with
 
 MAX_LISTED = 50_000  # utterances; the figures above the list always cover every row
 COMMONEST = 10
+REPORT_PAGE = OutputKind("a report page", opens_with(r"<!doctype html>.* · Whispering-LLaMA</title>\s*<style>"))
 
 
 def write_page(

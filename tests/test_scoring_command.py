@@ -175,6 +175,12 @@ def test_an_export_replaces_only_an_earlier_export(export):
         export("rows.jsonl", "lists.json", "--lists", "lists.json")
 
 
+def test_the_command_says_what_the_page_leaves_out():
+    Path("moved.jsonl").write_text(json.dumps(ROWS[0] | {"audio": "gone.wav"}))
+    result = CliRunner().invoke(app, ["evaluate", "moved.jsonl", "--html", "page.html"])
+    assert "page.html: Clips whose audio file was not found: 1." in result.output
+
+
 def test_the_page_is_written_though_nobody_reads_the_table():
     reader, writer = os.pipe()
     os.close(reader)

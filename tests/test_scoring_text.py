@@ -7,11 +7,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from wl.schema.errors import WlError
+from wl.schema.rows import Hypothesis, Row
 from wl.schema.style import Style
 from wl.scoring import normalize
+from wl.scoring.confusions import Confusions
 from wl.scoring.errors import alignment, error_kinds, mistakes, word_errors
 from wl.scoring.normalize import basic, gigaspeech, none, normalizer_named, paper, whisper
 from wl.scoring.units import units
+from wl.scoring.utterance import score_row
 
 seeded = settings(derandomize=True, deadline=None, max_examples=300)
 texts = st.text() | st.text("aBß'’.,-<> \t\u00a0\u00ad\u0301İﬁ字か゛ำ")
@@ -172,3 +175,27 @@ def test_making_every_mistake_turns_the_reference_into_the_hypothesis(reference,
         assert rebuilt[mistake.start : mistake.end] == units(mistake.said)
         rebuilt[mistake.start : mistake.end] = units(mistake.written)
     assert rebuilt == hypothesis
+
+
+@pytest.mark.parametrize(
+    ("fewer", "more", "difference"),
+    [
+        ("to new yolk now", "to knew yolk now", [("new", "knew")]),
+        ("to new yolk now", "to knew yoke no", [("new", "knew"), ("now", "no")]),
+        ("to new yolk now", "to yolk now", [("new", "")]),
+        ("to new yolk now", "to new yolk", [("now", "")]),
+        ("to new yolk now", "to new yolk um now", [("", "um")]),
+        ("to new yolk now", "to new um yolk now", [("", "um")]),
+        ("to uh new york now", "to uh knew york now", [("new", "knew")]),
+        ("to uh new york now", "to um new york now", []),
+        ("to new yolk now", "to new yoke now", []),
+    ],
+)
+def test_an_error_beside_another_is_introduced_or_fixed_by_itself(fewer, more, difference):
+    for before, after, kind, other in [(fewer, more, "introduced", "fixed"), (more, fewer, "fixed", "introduced")]:
+        confusions = Confusions(compare=True)
+        confusions.add(
+            score_row(Row("u", text="to new york now", hypotheses=(Hypothesis(before),), corrected=after), basic), 0
+        )
+        found = confusions.commonest()
+        assert ([confusion[:2] for confusion in found[kind]], found[other]) == (difference, [])

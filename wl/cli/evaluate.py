@@ -29,6 +29,7 @@ def evaluate(
       wl evaluate atis.jsonl people.jsonl science.jsonl --normalizer paper --markdown
     """
     from wl.data.readers import iter_rows
+    from wl.runtime.progress import notify
     from wl.scoring import exports, page, tables
     from wl.scoring.suite import evaluate_sets
     from wl.scoring.trn import TRN_FILE, trn_paths, write_trn
@@ -48,12 +49,15 @@ def evaluate(
     suite = evaluate_sets(rows, normalizer)
     report = suite.reports[str(rows[0])]
     # Files come first: printing ends the process when the reader of a pipe, such as `head`, has gone.
+    left_out = []
     if html:
-        page.write_page(html, iter_rows(rows[0]), report, title=rows[0].name, embed_audio=not link_audio)
+        left_out = page.write_page(html, iter_rows(rows[0]), report, title=rows[0].name, embed_audio=not link_audio)
     if utterances:
         exports.write_utterances_csv(utterances, iter_rows(rows[0]), report)
     if trn:
         write_trn(trn, iter_rows(rows[0]), report)
+    for note in left_out:
+        notify(f"{html}: {note}")
 
     result = suite if len(rows) > 1 else report
     if as_json:

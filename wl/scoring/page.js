@@ -1,12 +1,15 @@
 "use strict";
 
 const byId = (id) => document.getElementById(id);
-const { report, summary, labels, speakers, confusions, utterances, listNotes } = JSON.parse(byId("data").textContent);
+const { report, summary, labels, rate, unitNoun, unspaced, speakers, confusions, utterances, listNotes } =
+  JSON.parse(byId("data").textContent);
 const systems = Object.keys(report.systems);
 const mainSystems = ["first_pass", "corrected"].filter((system) => systems.includes(system));
 const finalSystem = mainSystems.at(-1);
 const compared = mainSystems.length === 2;
 const PAGE_SIZE = 50;
+const SIGNIFICANCE = 0.05;
+const NARROW_PLOT = 440; // pixels
 
 // Every node is made here. `append` turns strings into text nodes, so a transcript is never read as mark-up.
 const maker = (namespace) => (tag, attributes = {}, ...children) => {
@@ -27,6 +30,10 @@ const bullets = (lines) => lines.map((line) => html("li", {}, line));
 const hideSection = (id) => (byId(id).closest("section").hidden = true);
 const byName = new Intl.Collator("en", { numeric: true }).compare;
 
+// The data has a space between every two units. A script without spaces is shown, and searched, without them.
+const needlessSpace = new RegExp(` (?=[${unspaced}])|(?<=[${unspaced}]\\p{M}*) `, "gu");
+const running = (text) => text.replace(needlessSpace, "");
+
 function table(header, rows) {
   return html("table", {},
     html("thead", {}, html("tr", {}, header.map((title) => html("th", { scope: "col" }, title)))),
@@ -36,17 +43,27 @@ function table(header, rows) {
 
 // The figures
 
+const headline = (value, caption, attributes = {}) => html("div", {}, html("b", attributes, value), caption);
+
+/** Colour is for a change that the paired test tells from chance. */
+function verdictHeadline({ change, p_value: p }) {
+  const werr = report.werr.vs_best_untrained;
+  const size = werr == null ? `${Math.abs(change).toFixed(2)} points` : `${Math.abs(werr).toFixed(1)} %`;
+  const direction = change > 0 ? "more errors" : "fewer errors";
+  if (p != null && p < SIGNIFICANCE) {
+    return headline(size, `${direction} than the best untrained system`, { class: change > 0 ? "bad" : "good" });
+  }
+  const evidence = p == null ? "too few utterances to test" : `p = ${p.toFixed(2)}`;
+  return headline("no clear change", `${change ? `${size} ${direction}` : "as many errors"}; ${evidence}`);
+}
+
 function drawSummary() {
-  const headline = (value, label, attributes = {}) => html("div", {}, html("b", attributes, value), label);
-  const werr = report.werr.vs_first_pass;
   byId("heading").append(summary.heading);
-  for (const system of mainSystems) {
-    byId("headlines").append(headline(`${report.systems[system].wer.toFixed(2)} %`, `WER, ${labels[system]}`));
+  for (const system of [report.best_untrained, "corrected"].filter((name) => systems.includes(name))) {
+    byId("headlines").append(headline(`${report.systems[system].wer.toFixed(2)} %`, `${rate}, ${labels[system]}`));
   }
-  if (werr != null) {
-    const tone = werr ? { class: werr > 0 ? "good" : "bad" } : {};
-    byId("headlines").append(headline(`${Math.abs(werr).toFixed(1)} %`, werr < 0 ? "more errors" : "fewer errors", tone));
-  }
+  const comparison = report.systems.corrected?.vs_best_untrained;
+  if (comparison) byId("headlines").append(verdictHeadline(comparison));
   byId("systems").append(...summary.tables.map(([header, rows]) => table(header, rows)));
   byId("notes").append(...bullets([...summary.results, ...summary.notes]));
 }
@@ -59,82 +76,105 @@ function ticks(most) {
   return Array.from({ length: Math.ceil(reach / step) + 1 }, (_, index) => +(index * step).toPrecision(6));
 }
 
-const plot = (label, ...marks) => svg("svg", { viewBox: "0 0 520 230", role: "img", "aria-label": label }, marks);
+// Plots are drawn for the width that they have, never scaled, so their text keeps its size on a phone.
+const plot = (id, name, height, ...marks) =>
+  byId(id).replaceChildren(svg("svg", { height, role: "img", "aria-label": name }, marks));
 const label = (x, y, anchor, text, kind = "") => svg("text", { x, y, "text-anchor": anchor, class: kind }, text);
 
 function drawSystemPlot() {
+  const width = byId("system-plot").clientWidth;
+  const narrow = width < NARROW_PLOT; // then each name stands above its bar
+  const bottom = narrow ? 44 * systems.length : 208;
   const reach = (system) => report.systems[system].interval?.[1] ?? report.systems[system].wer;
   const scale = ticks(Math.max(...systems.map(reach)));
-  const left = 16 + 7 * Math.max(...systems.map((system) => labels[system].length));
-  const x = (wer) => left + ((475 - left) * wer) / scale.at(-1);
+  const left = narrow ? 4 : 16 + 7 * Math.max(...systems.map((system) => labels[system].length));
+  const x = (wer) => left + ((width - 52 - left) * wer) / scale.at(-1);
   const bars = systems.map((system, index) => {
     const { wer, interval } = report.systems[system];
-    const y = ((index + 0.5) * 208) / systems.length;
+    const y = ((index + 0.5) * bottom) / systems.length + (narrow ? 8 : 0);
     const whisker = interval?.map((end) => `M${x(end)} ${y - 4}v8`).join("") + `m0 -4H${x(interval?.[0])}`;
     return [
-      label(left - 10, y + 4, "end", labels[system]),
+      narrow ? label(left + 4, y - 15, "start", labels[system]) : label(left - 10, y + 4, "end", labels[system]),
       svg("rect", { class: `bar ${system}`, x: left, y: y - 10, width: x(wer) - left, height: 20, rx: 3 }),
       interval && svg("path", { class: "whisker", d: whisker }),
       label(x(reach(system)) + 8, y + 4, "start", wer.toFixed(2), "value"),
     ];
   });
-  const grid = scale.map((wer) => [svg("path", { class: "grid", d: `M${x(wer)} 0V208` }), label(x(wer), 225, "middle", wer)]);
-  byId("system-plot").append(plot("WER by system", grid, bars));
+  const grid = scale.map((wer) =>
+    [svg("path", { class: "grid", d: `M${x(wer)} 0V${bottom}` }), label(x(wer), bottom + 17, "middle", wer)]);
+  plot("system-plot", `${rate} by system`, bottom + 22, grid, bars);
 }
 
 function drawOraclePlot() {
   const wers = report.oracle_by_length;
-  if (wers.length < 2) return hideSection("oracle-plot");
+  const right = byId("oracle-plot").clientWidth - 72;
   const corrected = report.systems.corrected?.wer;
   const scale = ticks(Math.max(wers[0], corrected ?? 0));
-  const x = (index) => 44 + (400 * index) / (wers.length - 1);
-  const y = (wer) => 208 - (200 * wer) / scale.at(-1);
-  const every = Math.ceil(wers.length / 15);
+  const x = (index) => 44 + ((right - 48) * index) / (wers.length - 1);
+  const y = (wer) => 208 - (196 * wer) / scale.at(-1);
+  const every = Math.ceil((26 * wers.length) / right);
   const last = y(wers.at(-1));
   // The two labels at the right edge keep out of each other's way.
   const level = y(corrected) >= last ? Math.max(y(corrected), last + 14) : Math.min(y(corrected), last - 14);
-  byId("oracle-plot").append(plot("Oracle WER by list length",
-    scale.map((wer) => [svg("path", { class: "grid", d: `M34 ${y(wer)}H448` }), label(26, y(wer) + 4, "end", wer)]),
+  plot("oracle-plot", `Oracle ${rate} by list length`, 230,
+    scale.map((wer) => [svg("path", { class: "grid", d: `M34 ${y(wer)}H${right}` }), label(26, y(wer) + 4, "end", wer)]),
     corrected == null ? null : [
-      svg("path", { class: "level", d: `M34 ${y(corrected)}H448` }),
-      label(455, level + 4, "start", labels.corrected, "level-label"),
+      svg("path", { class: "level", d: `M34 ${y(corrected)}H${right}` }),
+      label(right + 7, level + 4, "start", labels.corrected, "level-label"),
     ],
     svg("polyline", { class: "curve", points: wers.map((wer, index) => `${x(index)},${y(wer)}`).join(" ") }),
     wers.map((wer, index) => index % every ? null : [
       svg("circle", { class: "point", cx: x(index), cy: y(wer), r: 3.5 }, svg("title", {}, wer.toFixed(2))),
       label(x(index), 225, "middle", index + 1),
     ]),
-    label(455, last + 4, "start", wers.at(-1).toFixed(2), "value")));
+    label(right + 7, last + 4, "start", wers.at(-1).toFixed(2), "value"));
 }
 
+function drawPlots() {
+  if (report.oracle_by_length.length < 2) hideSection("oracle-plot");
+  else drawOraclePlot();
+  drawSystemPlot();
+}
+
+const CONFUSION_TITLES = { fixed: "Errors fixed", introduced: "Errors introduced", remaining: compared ? "Errors left" : "Errors" };
+const confusionKey = (kind, [said, written]) => JSON.stringify([kind, said, written]);
+const confusionByKey = new Map(Object.entries(confusions).flatMap(([kind, commonest]) =>
+  commonest.map((confusion) => [confusionKey(kind, confusion), [kind, ...confusion]])));
+
 function drawConfusions() {
-  const titles = { fixed: "Errors fixed", introduced: "Errors introduced", remaining: compared ? "Errors left" : "Errors" };
   for (const [kind, commonest] of Object.entries(confusions)) {
-    const rows = commonest.map(([said, written, count]) => [
-      html("button", { click: () => showOnly("search", said || written) }, mistake(said, written)),
-      whole(count),
+    const rows = commonest.map(([said, written, times]) => [
+      html("button", { click: () => showOnly({ confusion: confusionKey(kind, [said, written]) }) }, mistake(said, written)),
+      whole(times),
     ]);
     const body = rows.length ? table(["said and written", "times"], rows) : html("p", { class: "quiet" }, "None.");
-    byId("confusions").append(html("section", { id: kind }, html("h2", {}, titles[kind], html("small", {}, "commonest")), body));
+    const scope = kind === "remaining" ? "commonest" : "against the first pass";
+    byId("confusions").append(html("section", { id: kind }, html("h2", {}, CONFUSION_TITLES[kind], html("small", {}, scope)), body));
   }
 }
 
 /** Column 0 is the name; a click on any column's title sorts by it, and a second click reverses that. */
 function drawSpeakers(column = 3, direction = -1) {
   if (!speakers.length) return hideSection("speakers");
-  byId("speaker-count").textContent = `WER % of ${counted(speakers.length, "speaker")}`;
+  byId("speaker-count").textContent = `${rate} % of ${counted(speakers.length, "speaker")}`;
   const rows = speakers.map((speaker) => [
     speaker.name, speaker.utterances, speaker.words,
     ...systems.map((system) => (speaker.words ? (100 * speaker[system]) / speaker.words : null)),
   ]);
   rows.sort((a, b) => direction * (column ? a[column] - b[column] : byName(a[0], b[0])));
-  const header = ["speaker", "utterances", "words", ...systems.map((system) => labels[system])].map((title, index) =>
-    html("button", { click: () => drawSpeakers(index, index === column ? -direction : index ? -1 : 1) }, title));
+  const sortBy = (index) => {
+    drawSpeakers(index, index === column ? -direction : index ? -1 : 1);
+    byId("speakers").querySelectorAll("th button")[index].focus(); // the one that was pressed is gone
+  };
+  const header = ["speaker", "utterances", `${unitNoun}s`, ...systems.map((system) => labels[system])].map((title, index) =>
+    html("button", { click: () => sortBy(index) }, title));
   byId("speakers").replaceChildren(table(header, rows.map(([name, size, words, ...wers]) => [
-    html("button", { click: () => showOnly("speaker", name) }, name),
+    html("button", { click: () => showOnly({ speaker: name }) }, name),
     whole(size), whole(words), ...wers.map((wer) => wer?.toFixed(1) ?? "-"),
   ])));
   byId("speakers").querySelectorAll("th")[column].ariaSort = direction > 0 ? "ascending" : "descending";
+  const onPhones = [true, false, false, ...systems.map((system) => [...mainSystems, report.best_untrained].includes(system))];
+  for (const cell of byId("speakers").querySelectorAll("th, td")) cell.classList.toggle("minor", !onPhones[cell.cellIndex]);
 }
 
 // The list of utterances. Only the part being read is in the document, which keeps a long list quick.
@@ -142,7 +182,7 @@ function drawSpeakers(column = 3, direction = -1) {
 const errorsIn = (steps) => steps.replaceAll("C", "").length;
 const ORDERS = {
   "Most errors first": (a, b) => b.errors - a.errors,
-  "Highest WER first": (a, b) => b.errors / (b.words || 1) - a.errors / (a.words || 1),
+  [`Highest ${rate} first`]: (a, b) => b.errors / (b.words || 1) - a.errors / (a.words || 1),
   ...(compared && { "Most helped first": (a, b) => b.gain - a.gain, "Most harmed first": (a, b) => a.gain - b.gain }),
   ...(utterances.some((utterance) => utterance.confidence != null) && {
     "Least confident first": (a, b) => (a.confidence ?? 1) - (b.confidence ?? 1),
@@ -163,21 +203,33 @@ function mistake(said, written) {
   return [html("del", {}, said), " ", html("span", { class: "substituted" }, written)];
 }
 
-/** `steps` has one letter a word: Correct, Substituted, Deleted or Inserted. */
+/** `steps` has one letter a unit: Correct, Substituted, Deleted or Inserted. */
 function differences(reference, text, steps) {
   const said = reference.split(" ");
   const written = text.split(" ");
+  let before = "";
   return (steps.match(/C+|[^C]+/g) ?? []).map((run) => {
-    const saidHere = said.splice(0, run.replaceAll("I", "").length).join(" ");
-    const writtenHere = written.splice(0, run.replaceAll("D", "").length).join(" ");
-    return [run[0] === "C" ? writtenHere : mistake(saidHere, writtenHere), " "];
+    const saidHere = running(said.splice(0, run.replaceAll("I", "").length).join(" "));
+    const writtenHere = running(written.splice(0, run.replaceAll("D", "").length).join(" "));
+    const seam = `${before} ${saidHere || writtenHere}`;
+    const gap = before && running(seam) === seam ? " " : null;
+    before = writtenHere || saidHere;
+    return [gap, run[0] === "C" ? writtenHere : mistake(saidHere, writtenHere)];
   });
 }
 
+/** Put `next` in the place of `node`, and hand it the keyboard's focus if `node` had it. */
+function succeed(node, next) {
+  const focused = node === document.activeElement;
+  node.replaceWith(next);
+  if (focused) next.focus();
+}
+
 function playButton(src) {
-  const play = () => button.replaceWith(html("audio", { src, controls: "", autoplay: "" }));
-  const button = html("button", { class: "play", click: play }, "▶\ufe0e listen");
-  return button;
+  const error = ({ target }) =>
+    succeed(target, html("span", { class: "bad", tabindex: -1, role: "alert" }, "The audio is not where this page expects it."));
+  const play = ({ target }) => succeed(target, html("audio", { error, src, controls: "", autoplay: "" }));
+  return html("button", { class: "play", click: play }, "▶\ufe0e listen");
 }
 
 function drawUtterance({ id, speaker, source, confidence, audio, reference, outputs, hypotheses, gain }) {
@@ -191,63 +243,92 @@ function drawUtterance({ id, speaker, source, confidence, audio, reference, outp
     hypotheses.map(([text, steps, score], index) => scored(`hypothesis ${index + 1}${score && ` (${score})`}`, text, steps))));
   const facts = [speaker, source && `from ${source}`, confidence != null && `confidence ${confidence.toFixed(2)}`];
   const verdict = gain > 0 ? counted(gain, "fewer error") : counted(-gain, "more error");
-  return html("article", {},
+  return html("article", { tabindex: -1 },
     html("div", { class: "about" },
       html("b", {}, id), html("span", { class: "quiet" }, facts.filter(Boolean).join(" · ")), audio && playButton(audio),
       gain ? html("span", { class: `verdict ${gain > 0 ? "good" : "bad"}` }, verdict) : null),
-    line("reference", reference), mainSystems.map(system),
+    line("reference", running(reference)), mainSystems.map(system),
     others.length
       ? html("details", { toggle: unfold }, html("summary", {}, counted(hypotheses.length, "hypothesis", "hypotheses")))
       : null);
 }
 
+/** Returns the first of the utterances that it adds. */
 function showMore() {
   const shown = byId("list").children.length;
   byId("list").append(...found.slice(shown, shown + PAGE_SIZE).map(drawUtterance));
   byId("more").hidden = shown + PAGE_SIZE >= found.length;
+  return byId("list").children[shown];
 }
 
-function refreshList() {
-  const [query, speaker, filter, order] = ["search", "speaker", "filter", "order"].map((id) => byId(id).value);
-  const phrase = query.trim().toLowerCase();
-  found = utterances
-    .filter((utterance) => (!speaker || utterance.speaker === speaker) && utterance.searchable.includes(phrase))
-    .filter(FILTERS[filter])
-    .sort(ORDERS[order]);
+/** Search sees past case and punctuation, as the normalisers do. Some make a mark a space, and some delete it. */
+const folded = (text, mark = " ") =>
+  running(text.normalize("NFKC").toUpperCase().replace(/[\p{P}ʼ]/gu, mark).replace(/[^\S\n]+/g, " ").trim());
+
+function holds(utterance, phrases) {
+  const { id, speaker, reference, outputs, hypotheses } = utterance;
+  utterance.searchable ??= folded(
+    [...new Set([id, speaker, reference, ...[...Object.values(outputs), ...hypotheses].map(([text]) => text)])].join("\n"));
+  return phrases.some((phrase) => utterance.searchable.includes(phrase));
+}
+
+// What the list shows. The controls and the list are both drawn from it, and the browser's history keeps it.
+const CHOICES = { speaker: ["", ...speakers.map(({ name }) => name).sort(byName)], filter: Object.keys(FILTERS), order: Object.keys(ORDERS) };
+const WHOLE_LIST = { search: "", speaker: "", filter: CHOICES.filter[0], confusion: "" };
+const view = { ...WHOLE_LIST, order: CHOICES.order[0] };
+
+function show(changes) {
+  Object.assign(view, changes);
+  for (const [id, names] of Object.entries(CHOICES)) {
+    if (!names.includes(view[id])) view[id] = names[0]; // history can outlive the page that it was made on
+    byId(id).value = view[id];
+  }
+  if (byId("search").value !== view.search) byId("search").value = view.search;
+  const [kind, said, written, , numbers] = confusionByKey.get(view.confusion) ?? [];
+  byId("chosen").hidden = !kind;
+  if (kind) byId("chosen").replaceChildren(html("span", {}, `${CONFUSION_TITLES[kind]}: `, mistake(said, written)), html("b", {}, "✕ clear"));
+
+  const phrases = [folded(view.search), folded(view.search, "")];
+  found = (numbers?.map((number) => utterances[number]) ?? utterances)
+    .filter((utterance) => (!view.speaker || utterance.speaker === view.speaker) && (!phrases[0] || holds(utterance, phrases)))
+    .filter(FILTERS[view.filter])
+    .sort(ORDERS[view.order]);
   byId("found").textContent = `${whole(found.length)} of ${whole(utterances.length)}`;
   byId("list").replaceChildren();
   showMore();
+  history.replaceState(view, "");
 }
 
-function showOnly(control, value) {
-  byId("search").value = byId("speaker").value = "";
-  byId("filter").selectedIndex = 0;
-  byId(control).value = value;
-  refreshList();
+function showOnly(choice) {
+  show({ ...WHOLE_LIST, ...choice });
+  byId("utterances").focus({ preventScroll: true });
   byId("utterances").scrollIntoView();
 }
 
 function drawList() {
   for (const utterance of utterances) {
-    const { id, speaker, reference, outputs } = utterance;
-    utterance.errors = errorsIn(outputs[finalSystem][1]);
-    utterance.gain = errorsIn(outputs[mainSystems[0]][1]) - utterance.errors;
-    utterance.searchable = [id, speaker, reference, ...Object.values(outputs).map(([text]) => text)].join("\n").toLowerCase();
+    utterance.errors = errorsIn(utterance.outputs[finalSystem][1]);
+    utterance.gain = errorsIn(utterance.outputs[mainSystems[0]][1]) - utterance.errors;
   }
-  const choices = { speaker: speakers.map(({ name }) => name).sort(byName), filter: Object.keys(FILTERS), order: Object.keys(ORDERS) };
-  for (const [id, names] of Object.entries(choices)) names.forEach((name) => byId(id).add(new Option(name, name)));
+  for (const [id, names] of Object.entries(CHOICES)) names.forEach((name) => byId(id).add(new Option(name || "All speakers", name)));
   byId("speaker").hidden = !speakers.length;
   byId("list-notes").append(...bullets(listNotes));
-  document.querySelector(".controls").addEventListener("input", refreshList);
-  byId("more").addEventListener("click", showMore);
+  const controls = document.querySelector(".controls");
+  controls.addEventListener("input", ({ target }) => show({ [target.id]: target.value }));
+  controls.addEventListener("submit", (event) => event.preventDefault());
+  byId("chosen").addEventListener("click", () => {
+    show({ confusion: "" });
+    byId("search").focus();
+  });
+  byId("more").addEventListener("click", () => showMore().focus());
   const pauseOthers = ({ target }) => document.querySelectorAll("audio").forEach((audio) => audio !== target && audio.pause());
   byId("list").addEventListener("play", pauseOthers, { capture: true });
-  refreshList();
+  show(history.state);
 }
 
 drawSummary();
-drawSystemPlot();
-drawOraclePlot();
 drawConfusions();
 drawSpeakers();
 drawList();
+drawPlots();
+addEventListener("resize", drawPlots);

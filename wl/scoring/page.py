@@ -10,95 +10,94 @@ from importlib.resources import files
 from math import isfinite
 from pathlib import Path
 from string import Template
-from typing import Any
+from typing import Any, NamedTuple
 
 from wl.runtime.progress import progress
 from wl.schema.rows import Row
-from wl.scoring.errors import Mistake, alignment, mistakes
+from wl.scoring.confusions import Confusions
+from wl.scoring.errors import alignment
 from wl.scoring.normalize import Normalizer, normalizer_named
 from wl.scoring.page_audio import AudioSources
 from wl.scoring.report import Report
-from wl.scoring.tables import summarize
-from wl.scoring.units import units
+from wl.scoring.tables import UNIT_NOUNS, summarize
+from wl.scoring.units import RATE_NAMES, UNSPACED, units
 from wl.scoring.utterance import SYSTEMS, Utterance, score_row
 from wl.storage.files import write_text
 from wl.storage.guard import OutputKind, opens_with
 
 MAX_LISTED = 50_000  # utterances; the figures above the list always cover every row
-COMMONEST = 10
 REPORT_PAGE = OutputKind("a report page", opens_with(r"<!doctype html>.* · Whispering-LLaMA</title>\s*<style>"))
 
 
 def write_page(
     path: Path, rows: Iterable[Row], report: Report, title: str = "Evaluation", embed_audio: bool = True
-) -> None:
-    """Write one page that needs no server or network. `report` is that of the same rows."""
+) -> list[str]:
+    """Write one page that needs no server or network, and say what it leaves out. `report` is that of the same rows."""
     normalize = normalizer_named(report.normalizer)
-    audio = AudioSources(path, embed_audio)
-    confusions = _Confusions(compare="first_pass" in report.systems and "corrected" in report.systems)
+    confusions = Confusions(compare="first_pass" in report.systems and "corrected" in report.systems)
     speakers: defaultdict[str, Counter[str]] = defaultdict(Counter)
     listed: list[dict[str, Any]] = []
+    clips: list[_Clip] = []
     with progress("writing the page", report.utterances, "rows") as advance:
-        for row in rows:
+        for number, row in enumerate(rows):
             utterance = score_row(row, normalize)
-            confusions.add(utterance)
+            confusions.add(utterance, number if number < MAX_LISTED else None)
+            errors = {system: utterance.output(system).edits.errors for system in report.systems}
             if row.speaker:
-                errors = {system: utterance.output(system).edits.errors for system in report.systems}
                 speakers[row.speaker].update(errors, utterances=1, words=utterance.words)
-            if len(listed) < MAX_LISTED:
-                listed.append(_entry(row, utterance, report, normalize) | {"audio": audio.source(row)})
+            if number < MAX_LISTED:
+                listed.append(_entry(row, utterance, report, normalize))
+                if row.audio:
+                    clips.append(_Clip((errors.get("corrected", 0), errors.get("first_pass", 0)), row, listed[-1]))
             advance(1)
+    notes = _add_audio(clips, AudioSources(path, embed_audio))
+    if report.utterances > MAX_LISTED:
+        notes.insert(0, f"Only the first {MAX_LISTED:,} utterances are listed. The figures cover them all.")
     data = {
         "report": report.to_dict(),
         "summary": summarize(report)._asdict(),
         "labels": SYSTEMS,
+        "rate": RATE_NAMES[report.unit],
+        "unitNoun": UNIT_NOUNS[report.unit],
+        "unspaced": UNSPACED,
         "speakers": [{"name": name, **counts} for name, counts in speakers.items()],
         "confusions": confusions.commonest(),
         "utterances": listed,
-        "listNotes": _list_notes(report, audio),
+        "listNotes": notes,
     }
     write_text(path, _filled(title, data))
+    return notes
 
 
-class _Confusions:
-    """Counts mistakes. One counts as fixed, or introduced, only where the other pass has those words right."""
-
-    def __init__(self, compare: bool) -> None:
-        kinds = ("fixed", "introduced", "remaining") if compare else ("remaining",)
-        self._counts: dict[str, Counter[tuple[str, str]]] = {kind: Counter() for kind in kinds}
-
-    def add(self, utterance: Utterance) -> None:
-        words = units(utterance.reference)
-        before, after = (
-            list(mistakes(words, units(utterance.output(system).text))) for system in ("first_pass", "corrected")
-        )
-        found = {"fixed": _apart(before, after), "introduced": _apart(after, before), "remaining": after}
-        for kind, counts in self._counts.items():
-            counts.update((mistake.said, mistake.written) for mistake in found[kind])
-
-    def commonest(self) -> dict[str, list[tuple[str, str, int]]]:
-        return {
-            kind: [(said, written, count) for (said, written), count in counts.most_common(COMMONEST)]
-            for kind, counts in self._counts.items()
-        }
+class _Clip(NamedTuple):
+    errors: tuple[int, int]  # after correction, and before
+    row: Row
+    entry: dict[str, Any]
 
 
-def _apart(these: list[Mistake], others: list[Mistake]) -> list[Mistake]:
-    return [mistake for mistake in these if not any(map(mistake.touches, others))]
+def _add_audio(clips: list[_Clip], audio: AudioSources) -> list[str]:
+    """The room in the page goes to the rows with the most errors, which are the ones that people listen to."""
+    with progress("adding audio", len(clips), "clips") as advance:
+        for clip in sorted(clips, key=lambda clip: clip.errors, reverse=True):
+            clip.entry["audio"] = audio.source(clip.row)
+            advance(1)
+    return audio.notes()
 
 
 def _entry(row: Row, utterance: Utterance, report: Report, normalize: Normalizer) -> dict[str, Any]:
+    """Its texts have a space between every two units, which is how the page finds the steps of an alignment."""
     words = units(utterance.reference)
 
     def aligned(text: str) -> tuple[str, str]:
-        return text, alignment(words, units(text))
+        written = units(text)
+        return " ".join(written), alignment(words, written)
 
     return {
         "id": row.id,
         "speaker": row.speaker,
         "source": row.source,
         "confidence": row.confidence if row.confidence is not None and isfinite(row.confidence) else None,
-        "reference": utterance.reference,
+        "reference": " ".join(words),
         "words": utterance.words,
         "outputs": {system: aligned(utterance.output(system).text) for system in report.systems},
         "hypotheses": [(*aligned(normalize(text)), _score(logprob)) for text, logprob in row.hypotheses],
@@ -109,23 +108,13 @@ def _score(logprob: float | None) -> str:
     return "" if logprob is None else f"{logprob:.2f}"
 
 
-def _list_notes(report: Report, audio: AudioSources) -> list[str]:
-    notes = []
-    if report.utterances > MAX_LISTED:
-        notes.append(f"Only the first {MAX_LISTED:,} utterances are listed. The figures above cover them all.")
-    if audio.linked:
-        notes.append(f"Clips linked, not embedded: {audio.linked:,}. They play while page and audio stay in place.")
-    if audio.missing:
-        notes.append(f"Clips whose audio file was not found: {audio.missing:,}.")
-    return notes
-
-
 def _filled(title: str, data: dict[str, Any]) -> str:
     template, style, script = (
         (files("wl.scoring") / f"page.{kind}").read_text(encoding="utf-8") for kind in ("html", "css", "js")
     )
     return Template(template).substitute(
         title=escape(title),
+        rate=data["rate"],
         style=style,
         script=script,
         script_hash=b64encode(sha256(script.encode()).digest()).decode(),

@@ -66,11 +66,14 @@ def _unshared(mistake: Mistake, others: list[Mistake], reference: Sequence[str])
         place, word = step
         return (not inserts_more or word in their_words) if place is None else place in their_places
 
+    def agreement(steps: list[Step]) -> tuple[int, int]:
+        repeated = [place for place, word in steps if word in their_words]
+        return sum(place in their_places for place in repeated), repeated.count(None)
+
     # Where the lengths differ, the words can pair off from either end. The better way agrees with the other pass.
     places, written = range(mistake.start, mistake.end), units(mistake.written)
     ways: list[list[Step]] = [list(zip_longest(places[::way], written[::way]))[::way] for way in (1, -1)]
-    steps = max(ways, key=lambda way: sum(shared(step) and step[1] in their_words for step in way))
-    for is_shared, group in groupby(steps, shared):
+    for is_shared, group in groupby(max(ways, key=agreement), shared):
         if not is_shared:
             run = list(group)
             yield joined(reference[at] for at, _ in run if at is not None), joined(word for _, word in run if word)

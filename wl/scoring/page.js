@@ -169,7 +169,7 @@ function drawSpeakers(column = 3, direction = -1) {
   const header = ["speaker", "utterances", `${unitNoun}s`, ...systems.map((system) => labels[system])].map((title, index) =>
     html("button", { click: () => sortBy(index) }, title));
   byId("speakers").replaceChildren(table(header, rows.map(([name, size, words, ...wers]) => [
-    html("button", { click: () => showOnly({ speaker: name }) }, name),
+    html("button", { title: name, click: () => showOnly({ speaker: name }) }, name),
     whole(size), whole(words), ...wers.map((wer) => wer?.toFixed(1) ?? "-"),
   ])));
   byId("speakers").querySelectorAll("th")[column].ariaSort = direction > 0 ? "ascending" : "descending";

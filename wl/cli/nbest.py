@@ -58,6 +58,7 @@ def nbest(
     from wl.data.readers import iter_rows
     from wl.runtime import ranks
     from wl.schema.settings import parse_overrides
+    from wl.storage.guard import HYPORADISE_EXPORT, check_output
 
     given = {"asr": asr, "encoder": encoder, "language": language and language.lower(), "spell_numbers": spell_numbers}
     settings: dict[str, Any] = {key: value for key, value in given.items() if value is not None}
@@ -65,6 +66,9 @@ def nbest(
     for key, word in (("encoder", "none"), ("language", "auto")):
         if str(settings.get(key)).lower() == word and key in settings:
             settings[key] = None
+    if export:
+        check_output(export, HYPORADISE_EXPORT, taken=(source, lists, out))
     generation.nbest(source, out, split=split, lists=lists, **settings | parse_overrides(overrides or []))
     if export and ranks.rank() == 0:
+        check_output(export, HYPORADISE_EXPORT)  # by now it could be one of the dataset's own files
         write_hyporadise(export, iter_rows(out))

@@ -12,21 +12,60 @@ def sweep(seconds, rate=16000):
     return (0.5 * np.sin(2 * np.pi * (100 * time + 100 * time**2 / seconds))).astype(np.float32)
 
 
-def write_audio(path, samples, codec="pcm_s16le", rate=16000, layout="mono", video=False):
+def write_audio(path, samples, codec="pcm_s16le", rate=16000, layout="mono", video=False, times=None, **options):
+    """`samples` is one channel, or [channels, samples]. `times` maps a second of the audio to its time in the file."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    channels = np.tile(samples, (av.AudioLayout(layout).nb_channels, 1))
-    with av.open(str(path), "w") as container:
+    channels = np.broadcast_to(samples, (av.AudioLayout(layout).nb_channels, samples.shape[-1]))
+    with av.open(str(path), "w", options=options) as container:
         pictures = container.add_stream("mpeg4", rate=5, width=32, height=32) if video else None
         stream = container.add_stream(codec, rate=rate, layout=layout, options={"strict": "experimental"})
-        for start in range(0, len(samples), rate // 5):
+
+        def mux(packets):
+            for packet in packets:
+                if times and packet.stream is stream:
+                    packet.pts = packet.dts = round(times(packet.pts * packet.time_base) / packet.time_base)
+                container.mux(packet)
+
+        for start in range(0, channels.shape[1], rate // 5):
             packed = channels[:, start : start + rate // 5].T.reshape(1, -1).copy()
             frame = av.AudioFrame.from_ndarray(packed, format="flt", layout=layout)
             frame.sample_rate, frame.pts = rate, start
-            container.mux(stream.encode(frame))
+            mux(stream.encode(frame))
             if pictures:
                 container.mux(pictures.encode(av.VideoFrame.from_ndarray(np.zeros((32, 32, 3), np.uint8))))
         for each in container.streams:
-            container.mux(each.encode(None))
+            mux(each.encode(None))
+    return path
+
+
+def write_tracks(path, tracks):
+    """`tracks` holds each one's samples, title and disposition."""
+    with av.open(str(path), "w") as container:
+        streams = [container.add_stream("pcm_f32le", rate=16000, layout="mono") for _ in tracks]
+        for stream, (_, title, disposition) in zip(streams, tracks, strict=True):
+            stream.metadata["title"], stream.disposition = title, av.stream.Disposition[disposition].value
+        for stream, (samples, _, _) in zip(streams, tracks, strict=True):
+            frame = av.AudioFrame.from_ndarray(samples[None], format="flt", layout="mono")
+            frame.sample_rate, frame.pts = 16000, 0
+            container.mux([*stream.encode(frame), *stream.encode(None)])
+    return path
+
+
+def packets_of(path):
+    """Each audio packet's time, place in the file and size."""
+    with av.open(str(path)) as container:
+        return [
+            (float(each.pts * each.time_base), each.pos, each.size) for each in container.demux(audio=0) if each.size
+        ]
+
+
+def spoil(path, start, end):
+    """Overwrite the audio packets between two times."""
+    content = bytearray(path.read_bytes())
+    for time, place, size in packets_of(path):
+        if start <= time < end:
+            content[place : place + size] = b"\x55" * size
+    path.write_bytes(content)
     return path
 
 

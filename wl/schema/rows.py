@@ -2,9 +2,12 @@
 
 import hashlib
 import json
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
+
+CHANNEL_NAMES = {"a": 0, "b": 1, "left": 0, "right": 1}
 
 
 class Hypothesis(NamedTuple):
@@ -44,3 +47,14 @@ class Row:
     def language(self) -> str | None:
         """The row's own, as given or as detected."""
         return self.extra.get("language") or None
+
+    @property
+    def channel(self) -> int | None:
+        """Which channel of `audio` to use, from 0. Any other value, such as a broadcaster's name, chooses none."""
+        return channel_number(self.extra.get("channel"))
+
+
+def channel_number(value: object) -> int | None:
+    name = str(value).strip().lower()
+    number = re.fullmatch(r"(\d{1,9})(?:\.0)?", name)  # a data frame with gaps writes 1.0
+    return int(number[1]) if number else CHANNEL_NAMES.get(name)

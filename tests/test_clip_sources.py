@@ -41,10 +41,31 @@ def test_kaldi_files_are_joined_by_id(clips, tmp_path):
     assert not (tmp_path / "out").exists()
 
 
+def test_kaldis_usual_commands_are_read_for_their_file_and_channel(clips, tmp_path):
+    lines = [
+        "a flac -c -d -s 'my book.flac' |",
+        "b /kaldi/tools/sph2pipe_v2.5/sph2pipe -f wav -p -c 2 call.sph |",
+        "c sph2pipe -f wav -c1 -t 1.5:3 call.sph|",
+    ]
+    write_files(tmp_path, {"my book.flac": "", "call.sph": ""})
+    folder = write_files(tmp_path / "data/train", {"wav.scp": "\n".join(lines)})
+    assert [(row.audio, row.channel, row.start, row.end) for row in clips(folder)] == [
+        (tmp_path / "my book.flac", None, None, None),
+        (tmp_path / "call.sph", 1, None, None),
+        (tmp_path / "call.sph", 0, 1.5, 3),
+    ]
+    write_files(folder, {"segments": "u b 2 4\nv b 5 6"})
+    assert [(row.channel, row.start) for row in clips(folder)] == [(1, 2), (1, 5)]
+
+
 @pytest.mark.parametrize(
     ("files", "message"),
     [
         ({"wav.scp": "a touch ran |"}, "wav.scp, line 1: a piped command"),
+        ({"wav.scp": "a flac -cds a.flac | sox - -t wav - speed 0.9 |"}, "needs a shell"),
+        ({"wav.scp": "a flac -cds --skip=9 a.flac |"}, "--skip not recognized"),
+        ({"wav.scp": "a sph2pipe -c 0 a.sph |"}, "-c must be 1 or 2"),
+        ({"wav.scp": "a sph2pipe -t 1:9 a.sph |", "segments": "u a 0 1"}, "already cut in wav.scp"),
         ({"wav.scp": "a a.wav\na b.wav"}, "line 2: duplicate id 'a'"),
         ({"wav.scp": "a a.wav", "text": "b hello"}, "text, line 1: id 'b' is not in wav.scp"),
         ({"wav.scp": "a a.wav", "segments": "u b 0 1"}, "segments line 1: recording 'b' is not in wav.scp"),
@@ -93,6 +114,13 @@ def test_embedded_audio_stays_inside_the_audio_folder(clips, tmp_path, wav):
     assert [len(clip) for clip in load_clips(rows)] == [8000] * 5
     assert (rows[0].text, rows[0].extra) == ("NA", {"source": 2, "input_start": 90.0})
     assert clips(source) == rows
+
+
+def test_an_embedded_clip_is_not_cut_again_under_any_name_for_its_times(clips, tmp_path, wav):
+    record = {"audio": {"bytes": wav, "path": "a.wav"}, "begin_time": 90.0, "end_time": 90.5, "duration": 0.5}
+    (row,) = clips(write_parquet(tmp_path / "a.parquet", [record]))
+    assert (row.start, row.end) == (None, None)
+    assert row.extra == {"input_start": 90.0, "input_end": 90.5, "duration": 0.5}
 
 
 def test_ids_that_repeat_in_a_published_dataset_are_numbered_and_reported(clips, tmp_path, wav, capsys):

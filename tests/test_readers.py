@@ -136,6 +136,50 @@ def test_a_nemo_offset_and_duration_make_a_segment(read, tmp_path):
 
 
 @pytest.mark.parametrize(
+    "table",
+    [
+        "audio,start,duration\na.wav,1.5,2",
+        "audio,begin,end\na.wav,1.5,3.5",
+        "audio,offset,end\na.wav,1.5,3.5",
+        "audio,start_time,end_time\na.wav,1.5,3.5",
+        "Audio;Begin Time;Stop\na.wav;1,5;3,5",
+        "audio,start,end,duration\na.wav,1.5,3.5,2000",
+    ],
+)
+def test_a_segment_is_read_under_any_usual_names_and_survives_writing(read, tmp_path, table):
+    (row,) = read(table, "a.csv")
+    assert (row.start, row.end) == (1.5, 3.5)
+    assert read([to_record(row, tmp_path)]) == [row]
+
+
+def test_the_sides_of_a_call_get_ids_of_their_own(read):
+    assert [row.id for row in read([{"audio": "a.wav", "channel": side} for side in "AB"])] == ["a", "a-channel1"]
+
+
+def test_language_and_channel_are_found_in_any_letter_case(read):
+    (row,) = read("Audio,LANGUAGE,Channel\na.wav,de-DE,1", "a.csv")
+    assert (row.extra, row.language, row.channel) == ({"language": "de-DE", "channel": "1"}, "de-DE", 1)
+
+
+@pytest.mark.parametrize(
+    ("entries", "expected"),
+    [
+        ([{"transcript": "a", "confidence": 0.9}, {"transcript": "b", "logprob": -2}], (("a", None), ("b", -2))),
+        ([["a", -1.5], ["b", -2]], (("a", -1.5), ("b", -2))),
+        (["a", -1.5], (("a", -1.5),)),
+        (["seven", 7], (("seven", None), ("7", None))),
+    ],
+)
+def test_other_recognisers_hypotheses_are_read(read, entries, expected):
+    assert read([{"hypotheses": entries}])[0].hypotheses == expected
+
+
+@pytest.mark.parametrize("header", ["ref,hyp", "Reference,Prediction"])
+def test_a_table_of_references_and_one_output_is_read(read, header):
+    assert read(f"{header}\na b,a\n", "a.csv") == [Row("a-1", text="a b", hypotheses=(Hypothesis("a"),))]
+
+
+@pytest.mark.parametrize(
     "own", [{"source": "podcast", "confidence": 0.1}, {"source": 2, "parts": [1], "corrected": True}]
 )
 def test_own_columns_named_like_ours_are_never_lost(read, tmp_path, own):

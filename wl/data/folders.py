@@ -4,6 +4,7 @@ import glob
 from collections.abc import Iterator
 from pathlib import Path
 
+from wl.data.kaldi_commands import read_command
 from wl.data.lines import numbered_lines
 from wl.data.records import Located, Record
 from wl.schema.errors import WlError
@@ -36,15 +37,13 @@ def audio_records(folder: Path) -> Iterator[Located]:
 def kaldi_records(folder: Path) -> Iterator[Located]:
     """Join wav.scp, segments, text and utt2spk by id, whatever order each is in."""
     recordings = {
-        key: _recording_path(value, folder, number) for key, (number, value) in read_keyed(folder / "wav.scp").items()
+        key: _recording(value, folder, number) for key, (number, value) in read_keyed(folder / "wav.scp").items()
     }
     listing = "segments" if (folder / "segments").exists() else "wav.scp"
     records: dict[str, tuple[str, Record]] = {}
     for key, (number, value) in read_keyed(folder / listing).items():
         place = f"{listing} line {number}"
-        clip = (
-            _segment(value, recordings, f"{folder}, {place}") if listing == "segments" else {"audio": recordings[key]}
-        )
+        clip = _segment(value, recordings, f"{folder}, {place}") if listing == "segments" else recordings[key]
         records[key] = place, {"id": key, **clip}
     for name, field in (("text", "text"), ("utt2spk", "speaker")):
         if (folder / name).exists():
@@ -66,22 +65,26 @@ def read_keyed(path: Path) -> dict[str, tuple[int, str]]:
     return entries
 
 
-def _recording_path(value: str, folder: Path, number: int) -> str:
-    if value.endswith("|"):
+def _recording(value: str, folder: Path, number: int) -> Record:
+    try:
+        record = read_command(value) if value.endswith("|") else {"audio": value}
+    except ValueError as error:
         raise WlError(
-            f"{folder / 'wav.scp'}, line {number}: a piped command, which wl never runs; "
-            "give the audio file's own path, in any format"
-        )
+            f"{folder / 'wav.scp'}, line {number}: a piped command, which wl never runs and cannot read ({error}); "
+            "give the audio file's own path, or use a manifest with `channel` to choose one side of a call"
+        ) from None
     # Kaldi's relative paths start from the recipe's folder, which is usually two above data/train.
-    bases = (folder, Path.cwd(), *folder.absolute().parents[:2])
-    return next((str((base / value).absolute()) for base in bases if (base / value).is_file()), value)
+    paths = (base / record["audio"] for base in (folder, Path.cwd(), *folder.absolute().parents[:2]))
+    return record | {"audio": next((str(path.absolute()) for path in paths if path.is_file()), record["audio"])}
 
 
-def _segment(value: str, recordings: dict[str, str], place: str) -> Record:
+def _segment(value: str, recordings: dict[str, Record], place: str) -> Record:
     fields = value.split()
     if len(fields) != 3:
         raise WlError(f"{place}: expected UTTERANCE RECORDING START END")
     recording, start, end = fields
     if recording not in recordings:
         raise WlError(f"{place}: recording {recording!r} is not in wav.scp")
-    return {"audio": recordings[recording], "start": start, "end": None if end in ("-1", "-1.0") else end}
+    if "start" in recordings[recording] or "end" in recordings[recording]:
+        raise WlError(f"{place}: recording {recording!r} is already cut in wav.scp; give times in one file only")
+    return {**recordings[recording], "start": start, "end": None if end in ("-1", "-1.0") else end}

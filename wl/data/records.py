@@ -9,7 +9,7 @@ from typing import Any
 
 from wl.schema.errors import WlError
 from wl.schema.limits import MAX_HYPOTHESES, MAX_TEXT_CHARACTERS
-from wl.schema.rows import Hypothesis, Row
+from wl.schema.rows import Hypothesis, Row, channel_number
 
 Record = dict[str, Any]
 Located = tuple[str, Any]  # where in its file a record stands, such as "line 3", and the record
@@ -18,15 +18,20 @@ Located = tuple[str, Any]  # where in its file a record stands, such as "line 3"
 NAMES = {
     "id": ("id", "utt_id", "utterance_id", "segment_id"),
     "audio": ("audio", "audio_filepath", "audio_path", "audio_file", "path", "file_name", "filename", "file", "wav"),
-    "start": ("start",),
-    "end": ("end",),
+    "start": ("start", "start_time", "begin", "begin_time", "onset"),
+    "end": ("end", "end_time", "stop", "stop_time"),
     "offset": ("offset",),
-    "duration": ("duration",),
+    "duration": ("duration", "dur"),
+    "channel": ("channel",),
+    "language": ("language",),
     "speaker": ("speaker", "speaker_id", "client_id"),
-    "text": ("text", "sentence", "transcript", "transcription", "reference"),
-    "hypotheses": ("hypotheses", "nbest", "hypothesis", "pred_text"),
+    "text": ("text", "sentence", "transcript", "transcription", "reference", "ref"),
+    "hypotheses": ("hypotheses", "nbest", "hypothesis", "pred_text", "hyp", "prediction", "pred"),
     "corrected": ("corrected",),
 }
+TIME_FIELDS = ("start", "end", "offset", "duration")
+EXTRA_FIELDS = ("channel", "language")  # `Row` finds these among the user's own keys, under these names
+HYPOTHESIS_TEXTS = ("text", "transcript", "transcription", "hypothesis", "sentence")
 CORRECTION_KEYS = ("corrected", "source", "confidence", "parts")
 
 URL = re.compile(r"[a-zA-Z][a-zA-Z0-9+.-]+://")
@@ -87,9 +92,12 @@ def _to_row(record: Any, folder: Path, numbered_id: str) -> Row:
     audio = audio.replace("\\", "/")
     start, end = _take_times(record, keys)
     correction = _take_correction(record, keys)
+    for field in EXTRA_FIELDS:
+        if keys.get(field, field) != field:
+            record[field] = record.pop(keys[field])
     removed = record.pop("reference_removed") if isinstance(record.get("reference_removed"), bool) else None
     return Row(
-        id=(take_text("id") or "").strip() or (audio and _id_from_audio(audio, start)) or numbered_id,
+        id=(take_text("id") or "").strip() or (audio and _id_from_audio(audio, start, record)) or numbered_id,
         audio=_audio_path(audio, folder) if audio else None,
         start=start,
         end=end,
@@ -134,7 +142,7 @@ def _rename_hyporadise_keys(record: Record) -> None:
 def _hypotheses(entries: Any) -> tuple[Hypothesis, ...]:
     if entries is None:
         return ()
-    if not isinstance(entries, list):
+    if not isinstance(entries, list) or list(map(type, entries[:3])) == [str, float]:  # one hypothesis, or one pair
         entries = [entries]
     if len(entries) > MAX_HYPOTHESES:
         raise ValueError(f"{len(entries):,} hypotheses; the limit is {MAX_HYPOTHESES:,}")
@@ -142,21 +150,35 @@ def _hypotheses(entries: Any) -> tuple[Hypothesis, ...]:
     for entry in entries:  # the inner loop of `wl evaluate`: the usual entry passes without a function call
         text, logprob = (entry.get("text"), entry.get("logprob")) if type(entry) is dict else (entry, None)
         if type(text) is not str or len(text) > MAX_TEXT_CHARACTERS:
-            text = checked_text(text, f"hypothesis {len(hypotheses) + 1}")
+            text, logprob = _unusual_hypothesis(entry, f"hypothesis {len(hypotheses) + 1}")
         if logprob is not None and not (type(logprob) is float and -math.inf < logprob < math.inf):
             logprob = _number(logprob, "logprob")
         hypotheses.append(tuple.__new__(Hypothesis, (text, logprob)))
     return tuple(hypotheses)
 
 
+def _unusual_hypothesis(entry: Any, name: str) -> tuple[str, Any]:
+    """The text and score of a [text, score] pair, or of an object with another name for its text."""
+    text, logprob = entry, None
+    if isinstance(entry, dict):
+        text, logprob = next((entry[key] for key in HYPOTHESIS_TEXTS if key in entry), entry), entry.get("logprob")
+    elif isinstance(entry, list) and len(entry) == 2:
+        text, logprob = entry
+    return checked_text(text, name), logprob
+
+
 def _take_times(record: Record, keys: dict[str, str]) -> tuple[float | None, float | None]:
-    start = _number(record.pop(keys.get("start", "start"), None), "start")
-    end = _number(record.pop(keys.get("end", "end"), None), "end")
-    if start is None and end is None and "offset" in keys:  # NeMo's way to name a segment
-        start = _number(record.pop(keys["offset"]), "offset")
-        duration = _number(record.get(keys.get("duration", "duration")), "duration")
-        if start is not None and duration:
-            end = round(start + duration, 6)
+    """A duration alone describes the whole file, as in NeMo's manifests. After a start, it gives the end."""
+
+    def take(field: str) -> float | None:
+        return _number(record.pop(keys[field]), keys[field]) if field in keys else None
+
+    start, end = take("start"), take("end")
+    if start is None:
+        start = take("offset")
+    if start is not None and end is None and "duration" in keys:
+        duration = _number(record[keys["duration"]], keys["duration"])
+        end = round(start + duration, 6) if duration else None
     if start is not None and start < 0:
         raise ValueError(f"start is negative ({start:g})")
     if end is not None and end <= (start or 0):
@@ -183,8 +205,10 @@ def _audio_path(audio: str, folder: Path) -> Path:
     return path.parent.resolve() / path.name if ".." in audio else path
 
 
-def _id_from_audio(audio: str, start: float | None) -> str:
+def _id_from_audio(audio: str, start: float | None, record: Record) -> str:
     name = re.sub(r"^\./|\.\w+$", "", audio)
+    if channel := channel_number(record.get("channel")):  # the two sides of a call share a file
+        name += f"-channel{channel}"
     return name if start is None else f"{name}-{start * 1000:08.0f}"
 
 

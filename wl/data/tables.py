@@ -10,7 +10,7 @@ from pathlib import Path
 from pydantic_core import from_json
 
 from wl.data.lines import iter_lines
-from wl.data.records import Located, Record, field_keys
+from wl.data.records import TIME_FIELDS, Located, Record, field_keys
 from wl.schema.errors import WlError
 from wl.schema.limits import MAX_LINE_BYTES
 
@@ -28,7 +28,7 @@ def table_records(path: Path) -> Iterator[Located]:
     keys = field_keys(tuple(columns))
     ranks = {name: int(match[1]) for name in columns if (match := RANKED_COLUMN.fullmatch(name))}
     ranked = sorted(ranks, key=ranks.__getitem__)
-    times = [keys[field] for field in ("start", "end", "offset", "duration") if field in keys]
+    times = [keys[field] for field in TIME_FIELDS if field in keys]
     content = [keys[field] for field in ("audio", "text", "hypotheses", "corrected") if field in keys] + ranked
     common_voice = {"client_id", "path", "sentence"} <= {name.lower() for name in columns}
     in_clips = common_voice and (path.parent / "clips").is_dir()

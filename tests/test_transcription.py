@@ -1,4 +1,5 @@
 import html
+import io
 import json
 import re
 import tracemalloc
@@ -10,27 +11,32 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import regex
+import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from rich.cells import cell_len
+from sample_files import spoil, write_audio, write_tracks
 from typer.testing import CliRunner
 
+from wl import Transcriber
 from wl.asr.first_pass import Recognition
 from wl.asr.settings import NbestSettings
 from wl.asr.timing import monotonic_starts
-from wl.asr.voice_activity import FRAME_SAMPLES, VoiceActivity
+from wl.asr.voice_activity import VoiceActivity
 from wl.cli import app
 from wl.data.audio import SAMPLE_RATE, load_audio
 from wl.data.dataset import Encoder
+from wl.data.levels import FRAME_SAMPLES
 from wl.data.readers import read_rows
 from wl.schema.errors import WlError
 from wl.schema.rows import Hypothesis
 from wl.scoring.errors import word_errors
 from wl.scoring.normalize import basic
 from wl.synthesis.channel import LOSSLESS, encode
-from wl.transcription import transcriber, words
+from wl.transcription import long_form, transcriber, words
 from wl.transcription.formats import render
-from wl.transcription.listening import Listener
+from wl.transcription.long_form import LongFormRecogniser
 from wl.transcription.outputs import output_stems
 from wl.transcription.pieces import FRAME_SECONDS, Piece, cut_at_pauses
 from wl.transcription.subtitles import cues
@@ -111,6 +117,13 @@ def test_voice_activity_does_not_depend_on_how_the_audio_arrives(clips):
     assert np.array_equal(*(np.concatenate([each for _, each in run]) for run in (whole, scattered)))
 
 
+@pytest.mark.parametrize("gain", [0.003, 32768])
+def test_voice_activity_does_not_depend_on_the_level(clips, gain):
+    [(_, usual)], [(_, other)] = (VoiceActivity().rate([clips[0] * each]) for each in (1, gain))
+    assert usual.max() > 0.9
+    np.testing.assert_allclose(other, usual, atol=0.02)
+
+
 # Timing and formats
 
 
@@ -134,7 +147,7 @@ def spoken(text, start=0.0, pace=0.3):
 
 
 @seeded
-@given(st.lists(st.text("abé語の。.,<", min_size=1, max_size=60), min_size=1, max_size=25), st.floats(0.02, 2))
+@given(st.lists(st.text("abé語の。.,<เก้า（", min_size=1, max_size=60), min_size=1, max_size=25), st.floats(0.02, 2))
 def test_cues_are_short_in_order_and_hold_every_word(parts, pace):
     transcript = spoken(" ".join(parts), pace=pace)
     made = cues(transcript.segments, transcript.duration)
@@ -149,6 +162,59 @@ def test_cues_break_at_a_sentence_and_not_after_a_title():
         "It rained for the whole of that week. Nobody saw Mr. Smith leave the house at any time of day."
     )
     assert cues(transcript.segments, transcript.duration)[0].lines == ("It rained for the whole of that week.",)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "ผู้ที่ไม่รู้เรื่องนี้ก็ไปกินน้ำที่บ้าน",
+        "ខ្ញុំស្រឡាញ់ភាសាខ្មែរ",
+        "မြန်မာစာကိုချစ်တယ်",
+        "किंकर्तव्यविमूढ़",
+        "e\u0301tude",
+        "か\u3099き",
+        "👩\u200d👧🇹🇭",
+    ],
+    ids=["Thai", "Khmer", "Burmese", "Hindi", "Latin", "kana", "emoji"],
+)
+def test_no_word_ends_inside_a_grapheme_cluster(text):
+    parts = split_words(text * 20)
+    assert max(cell_len(part.strip()) for part in parts) <= 42
+    assert [each for part in parts for each in regex.findall(r"\X", part)] == regex.findall(r"\X", f" {text * 20}")
+
+
+def test_vowels_and_punctuation_stay_with_their_letters():
+    assert split_words("เขาจะไปดูสัตว์") == [" เขา", "จะ", "ไป", "ดู", "สัตว์"]
+    assert split_words("他说「OK」。ちょっと") == [" 他", "说", "「OK」。", "ちょっ", "と"]
+
+
+@pytest.mark.parametrize("repeats", [1, 3])
+def test_thai_subtitles_break_between_phrases(repeats):
+    phrases = ["วันนี้อากาศดีมากเราจึงไปเดินเล่นที่สวนสาธารณะ", "แล้วกลับบ้านตอนเย็น"] * repeats
+    transcript = spoken(" ".join(phrases), pace=0.1)
+    lines = [line for cue in cues(transcript.segments, transcript.duration) for line in cue.lines]
+    assert " ".join(lines).split() == phrases
+
+
+@pytest.mark.parametrize(
+    ("texts", "whole"),
+    [
+        (["你好。", "「再见」", "はい"], "你好。「再见」はい"),
+        (["สวัสดี", "ครับ"], "สวัสดีครับ"),
+        (["你好", "Hello.", "안녕", "하세요"], "你好 Hello. 안녕 하세요"),
+    ],
+)
+def test_segments_are_joined_as_their_script_is_written(texts, whole):
+    assert Transcript(None, 1, "asr", tuple(Segment(0, 1, "zh", text) for text in texts)).text == whole
+
+
+def test_cues_of_two_channels_overlap_and_their_labels_fit_the_line():
+    [long], [short] = spoken("and so the story went on " * 6).segments, spoken("Yes, I see.", start=1).segments
+    srt = render(Transcript(None, 20, "asr", (replace(long, channel=0), replace(short, channel=1))), "srt")
+    first, second, *_ = (block.splitlines() for block in srt.split("\n\n"))
+    assert second[1:] == ["00:00:01,000 --> 00:00:02,000", "[channel 1] Yes, I see."]
+    assert first[1].split()[-1] > "00:00:02,000"
+    assert max(map(len, srt.splitlines())) <= 42
 
 
 def test_subtitle_times_carry_into_hours():
@@ -219,6 +285,7 @@ def fakes(monkeypatch):
 
     monkeypatch.setattr(transcriber, "FirstPass", FakeFirstPass)
     monkeypatch.setattr(transcriber, "_load_corrector", lambda run: FakeCorrector())
+    monkeypatch.setattr(long_form, "SLOWEST_BYTES", 0)  # the stand-in says three words, however long the clip
     monkeypatch.setattr(words, "word_times", even_times)
 
 
@@ -244,8 +311,9 @@ def chords():
     [lambda: silence(0), lambda: silence(40), lambda: np.random.default_rng(0).normal(0, 0.1, 300_000), chords],
     ids=["nothing", "silence", "noise", "music"],
 )
-def test_sound_without_speech_gives_no_text(fakes, sound):
-    transcript = transcribe(sound(), word_times=True)
+@pytest.mark.parametrize("gain", [1, 0.003])
+def test_sound_without_speech_gives_no_text(fakes, sound, gain):
+    transcript = transcribe(sound() * gain, word_times=True)
     assert [render(transcript, form) for form in ("txt", "srt", "vtt")] == ["", "", "WEBVTT\n\n"]
 
 
@@ -270,14 +338,152 @@ def test_speech_that_the_first_pass_skips_after_a_pause_is_recovered():
     second = silence(1) + 1
     fluent = Piece(0, np.tile(second, 3), ((0, 3),))
     pausing = Piece(10, np.r_[second, silence(0.5), second], ((10, 11), (11.5, 12.5)))
-    heard = Listener(StopsAtAPause(NbestSettings())).hear([fluent, fluent, pausing])
-    assert [(each.piece.start, each.characters) for each in heard[2:]] == [(10, 12), (11.25, 12)]
+    results = LongFormRecogniser(StopsAtAPause(NbestSettings())).recognise([fluent, fluent, pausing])
+    assert [(each.piece.start, each.characters) for each in results[2:]] == [(10, 12), (11.25, 12)]
+    thrice = Piece(0, np.r_[pausing.samples, silence(0.4), second], ((0, 1), (1.5, 2.5), (2.9, 3.9)))
+    alone = LongFormRecogniser(StopsAtAPause(NbestSettings())).recognise([thrice])
+    assert [each.characters for each in alone] == [12, 12, 12]
 
 
-@pytest.mark.parametrize("samples", [np.zeros((2, 99)), np.zeros(99, np.int16), np.full(99, np.nan)])
-def test_an_array_that_is_not_mono_float_audio_is_refused(fakes, samples):
-    with pytest.raises(WlError, match="audio"):
-        transcribe(samples)
+@pytest.mark.parametrize(
+    ("seconds", "german", "english", "language"),
+    [(4, 0.9, 0.02, "de"), (4, 0.6, 0.2, "en"), (4, 0.3, 0.01, "en"), (1, 0.9, 0.02, "en"), (6, 0.4, 0.3, "de")],
+)
+def test_a_sentence_that_is_clearly_in_another_language_stays_in_it(seconds, german, english, language):
+    class Identifies(FakeFirstPass):
+        def recognise(self, clips, language=None):
+            detected = [{"de": german, "en": english} if clip.any() else {"en": 1.0} for clip in clips]
+            return [
+                Recognition((Hypothesis("text"),), language or max(each, key=each.get), language_probabilities=each)
+                for each in detected
+            ]
+
+    main, other = Piece(0, silence(8), ((0, 8),)), Piece(9, silence(seconds) + 1, ((9, 9 + seconds),))
+    results = LongFormRecogniser(Identifies(NbestSettings())).recognise([main, other, main])
+    assert [each.recognition.language for each in results] == ["en", language, "en"]
+
+
+@pytest.fixture
+def recognised(fakes, monkeypatch):
+    """A list that gains every clip that the first pass is given."""
+    given, recognise = [], FakeFirstPass.recognise
+
+    def recorded(self, clips, language=None):
+        given.extend(clips)
+        return recognise(self, clips, language)
+
+    monkeypatch.setattr(FakeFirstPass, "recognise", recorded)
+    return given
+
+
+def times(transcript):
+    return np.array([(segment.start, segment.end) for segment in transcript.segments])
+
+
+class Pipe(io.RawIOBase):
+    """It cannot seek."""
+
+    def __init__(self, content):
+        self.readinto = io.BytesIO(content).readinto
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        lambda samples, path: {"audio": path.read_bytes()},
+        lambda samples, path: {"audio": io.BytesIO(path.read_bytes())},
+        lambda samples, path: {"audio": Pipe(path.read_bytes())},
+        lambda samples, path: {"audio": write_audio(path, samples * 32768, "pcm_f32le")},
+        lambda samples, path: {"audio": torch.tensor(samples, requires_grad=True)[None]},
+        lambda samples, path: {"audio": torch.tensor(samples).bfloat16()},
+        lambda samples, path: {"audio": samples.astype(float) * 32768},
+        lambda samples, path: {"audio": (samples * 32767).astype(np.int16)},
+        lambda samples, path: {"audio": np.stack([samples, -samples], axis=1)},
+        lambda samples, path: {"audio": np.stack([samples.repeat(3)] * 2), "sample_rate": 48000},
+    ],
+    ids=["bytes", "file", "pipe", "loud file", "tensor", "bf16", "loud array", "int16", "inverted", "48 kHz"],
+)
+def test_every_form_of_audio_reaches_the_first_pass_alike(recognised, clips, tmp_path, form):
+    samples, service = with_pauses(clips[:1], 1), Transcriber(language="en")
+    expected = service.transcribe(samples)
+    transcript = service.transcribe(**form(samples, write_audio(tmp_path / "a.wav", samples)))
+    assert transcript.duration == expected.duration
+    assert times(transcript) == pytest.approx(times(expected), abs=0.07)
+    plain, other = recognised
+    assert np.linalg.norm(other) == pytest.approx(np.linalg.norm(plain), rel=0.05)
+
+
+@pytest.mark.parametrize(
+    ("audio", "options", "message"),
+    [
+        (np.zeros((2, 2, 99)), {}, "shape"),
+        (np.zeros((80, 300)), {}, "shape"),
+        (np.zeros(99, np.uint8), {}, "not uint8"),
+        (np.full(99, np.nan), {}, "not numbers"),
+        (silence(1), {"sample_rate": 44.1}, "such as 44100"),
+        (silence(1), {"track": 1}, "an array has none"),
+        (silence(1), {"channels": "both"}, "mix or split"),
+        ("a.wav", {"sample_rate": 8000}, "a file states its own"),
+        (b"not audio", {}, "not an audio file"),
+        (b"", {}, "not an audio file"),
+        (io.StringIO("text"), {}, "'rb'"),
+        (io.BytesIO(), {}, "nothing left to read"),
+        ([0.0, 0.1], {}, "not list"),
+    ],
+)
+def test_audio_that_cannot_be_used_is_refused_with_the_cause(fakes, audio, options, message):
+    with pytest.raises(WlError, match=message):
+        transcribe(audio, **options)
+
+
+@pytest.mark.parametrize("pause", [0.4, 2])
+def test_a_quiet_stretch_is_found_and_amplified_and_the_rest_is_untouched(recognised, clips, pause):
+    first, second, third = clips
+    loud = times(transcribe(with_pauses(clips, pause), language="en"))
+    recognised.clear()
+    quiet = times(transcribe(with_pauses([first, second / 300, third], pause), language="en"))
+    assert np.diff(quiet).sum() == pytest.approx(np.diff(loud).sum(), abs=0.6)
+    given = np.concatenate(recognised)
+    assert first[8000:-8000].tobytes() in given.tobytes()
+    shape = second[len(second) // 2 :][:8000]
+    size = 1 << 19
+    matches = np.fft.irfft(np.fft.rfft(given, size) * np.fft.rfft(shape, size).conj())
+    assert matches.max() / (shape @ shape) > 0.25  # the gain at which it arrives
+    assert np.corrcoef(given[matches.argmax() :][:8000], shape)[0, 1] > 0.99
+
+
+def test_subtitles_of_a_video_with_late_audio_follow_its_clock(wl, clips):
+    write_audio(Path("late.mp4"), clips[0], "aac", video=True, times=lambda time: time + 5)
+    assert wl("late.mp4 -f srt").stdout.splitlines()[1].startswith("00:00:05")
+
+
+def test_a_damaged_recording_is_transcribed_and_its_loss_is_reported_once(wl, clips):
+    spoil(write_audio(Path("a.m4a"), with_pauses(clips[:1], 2), "aac"), 1, 1.5)
+    result = wl("a.m4a -f json")
+    record = json.loads(result.stdout)
+    assert result.exit_code == 0 and result.stderr.count("damaged or missing from 1.0") == 1
+    assert record["lost"] == [pytest.approx([1, 1.5], abs=0.1)]
+    assert record["segments"][0]["start"] == pytest.approx(2, abs=0.4)
+
+
+def test_a_track_can_be_chosen(wl, clips):
+    write_tracks(Path("a.mkv"), [(silence(1), "Director", "comment"), (clips[0], "Film", "default")])
+    default, chosen = wl("a.mkv --language en"), wl("a.mkv --track 0")
+    assert default.stdout == "said in en\n" and re.search("using audio track 1.*--track", default.stderr)
+    assert (chosen.stdout, chosen.stderr) == ("", "a.mkv: no speech found\n")
+    assert "has no audio track 2; it has 0 (Director, comment), 1" in wl("a.mkv --track 2").stderr
+
+
+def test_a_call_is_split_into_its_sides_without_their_crosstalk_and_labelled_in_every_format(wl, clips):
+    left = with_pauses([0 * clips[0], clips[1], 0 * clips[2]], 1)
+    right = with_pauses([clips[0], 0 * clips[1], clips[2]], 1)
+    write_audio(Path("call.wav"), np.array([left + right / 30, right + np.roll(left, 800) / 30]), layout="stereo")
+    assert wl("call.wav --channels split --language en -f txt -f json -f srt -f vtt -o .").exit_code == 0
+    assert [segment["channel"] for segment in json.loads(Path("call.json").read_text())["segments"]] == [1, 0, 1]
+    for form, label in (("txt", r"\[channel (.)\] "), ("srt", r"\[channel (.)\] "), ("vtt", "<v channel (.)>")):
+        assert re.findall(f"(?m)^{label}said in en$", Path(f"call.{form}").read_text()) == ["1", "0", "1"]
+    assert "channel" not in wl("call.wav").stdout
+    assert wl("a/talk.flac --channels split --language en").stdout == "[channel 0] said in en\n"
 
 
 def test_a_run_brings_its_own_first_pass_and_json_shows_both_passes(wl):

@@ -19,9 +19,11 @@ if TYPE_CHECKING:
     from wl.synthesis.corpus import synth as synth
     from wl.training.distillation import distill as distill
     from wl.training.recipe import train as train
+    from wl.transcription.transcriber import Transcriber as Transcriber
     from wl.transcription.transcriber import transcribe as transcribe
 
 _HOMES = {
+    "Transcriber": "transcription.transcriber",
     "correct": "correction.job",
     "distill": "training.distillation",
     "evaluate": "scoring.report",

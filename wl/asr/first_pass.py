@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -31,6 +31,7 @@ class Recognition:
     language: str
     encoder_hypotheses: tuple[Hypothesis, ...] = ()
     features: Tensor | None = None  # [speech frames, width], 16-bit
+    language_probabilities: dict[str, float] = field(default_factory=dict)  # filled when the language was detected
 
 
 class FirstPass:

@@ -7,10 +7,11 @@ import numpy as np
 import onnxruntime
 from numpy.lib.stride_tricks import sliding_window_view
 
-FRAME_SAMPLES = 512  # 32 ms; the model gives one probability a frame
-CONTEXT_SAMPLES = 64  # it hears this much of the frame before
+from wl.data.levels import FRAME_SAMPLES, INAUDIBLE_PEAK, USUAL_PEAK, with_envelope
+
+CONTEXT_SAMPLES = 64  # the model gives one probability a frame, and hears this much of the frame before
 STATE_SHAPE = (1, 1, 128)
-FRAMES_A_CALL = 256
+GAIN_REACH = 16  # frames; the gain follows the loudest sound within half a second
 
 
 class VoiceActivity:
@@ -22,28 +23,17 @@ class VoiceActivity:
         self._session = onnxruntime.InferenceSession(str(model), options, providers=["CPUExecutionProvider"])
 
     def rate(self, blocks: Iterable[np.ndarray]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Yield the audio again, a few seconds at a time, with each frame's probability of being speech."""
+        """Yield the audio again, a few seconds at a time, with each frame's probability of being speech.
+
+        The model misses quiet speech, so it hears the audio through an automatic gain control.
+        """
         context = np.zeros(CONTEXT_SAMPLES, np.float32)
         hidden = cell = np.zeros(STATE_SHAPE, np.float32)
-        for samples in _regrouped(blocks, FRAMES_A_CALL * FRAME_SAMPLES):
+        for samples, envelope in with_envelope((np.asarray(block, np.float32) for block in blocks), GAIN_REACH):
             heard = np.concatenate([context, np.pad(samples, (0, -len(samples) % FRAME_SAMPLES))])
             frames = sliding_window_view(heard, CONTEXT_SAMPLES + FRAME_SAMPLES)[::FRAME_SAMPLES]
-            inputs = {"input": frames.copy(), "h": hidden, "c": cell}
+            gains = USUAL_PEAK / np.maximum(envelope, INAUDIBLE_PEAK)
+            inputs = {"input": frames * gains[:, None], "h": hidden, "c": cell}
             probabilities, hidden, cell = self._session.run(["speech_probs", "hn", "cn"], inputs)
             context = heard[-CONTEXT_SAMPLES:]
             yield samples, probabilities.ravel()
-
-
-def _regrouped(blocks: Iterable[np.ndarray], size: int) -> Iterator[np.ndarray]:
-    """The same samples in blocks of `size`; the last may be shorter."""
-    group, filled = np.empty(size, np.float32), 0
-    for block in blocks:
-        while len(block):
-            taken, block = block[: size - filled], block[size - filled :]
-            group[filled : filled + len(taken)] = taken
-            filled += len(taken)
-            if filled == size:
-                yield group
-                group, filled = np.empty(size, np.float32), 0
-    if filled:
-        yield group[:filled]

@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 from wl.schema.errors import WlError
-from wl.transcription.transcript import Format
+from wl.transcription.transcript import Channels, Format
 
 
 def transcribe(
@@ -25,6 +25,12 @@ def transcribe(
         str | None,
         typer.Option(help="The first pass's Whisper. [default: the run's, or large-v3-turbo; small on a CPU]"),
     ] = None,
+    channels: Annotated[
+        Channels, typer.Option(help="Mix the channels, or split them and label each as one speaker.")
+    ] = Channels.MIX,
+    track: Annotated[
+        int | None, typer.Option(min=0, metavar="N", help="Which audio track, from 0. [default: a player's choice]")
+    ] = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace transcripts already in the folder.")] = False,
 ) -> None:
     """Turn recordings into text or subtitles.
@@ -33,6 +39,7 @@ def transcribe(
     Examples:
       wl transcribe interview.mp3
       wl transcribe calls/*.wav --model runs/mine --format srt -o subtitles
+      wl transcribe call.wav --channels split
     """
     from wl.runtime.progress import notify
     from wl.storage.files import write_text
@@ -54,7 +61,8 @@ def transcribe(
         try:
             if not overwrite and (existing := next(filter(Path.exists, targets.values()), None)):
                 raise WlError(f"{recording}: {existing} exists; pass --overwrite to replace it")
-            transcript = transcriber.transcribe(recording, word_times=formats != [Format.TXT])
+            timed = formats != [Format.TXT]
+            transcript = transcriber.transcribe(recording, word_times=timed, channels=channels, track=track)
         except WlError as error:
             notify(f"wl: {error}")
             failures += 1

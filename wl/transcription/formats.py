@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import asdict
 
 from wl.schema.errors import WlError
-from wl.transcription.subtitles import Cue, cues
+from wl.transcription.subtitles import LINE_WIDTH, Cue, cues
 from wl.transcription.transcript import Format, Segment, Transcript
 
 # SubRip has no escapes. A word joiner, which is invisible, keeps a player from reading a tag, a style or a time line.
@@ -20,7 +20,7 @@ def render(transcript: Transcript, form: Format | str) -> str:
 
 
 def _txt(transcript: Transcript) -> str:
-    return "".join(f"{segment.text}\n" for segment in transcript.segments if segment.text)
+    return "".join(f"{_label(segment.channel)}{segment.text}\n" for segment in transcript.segments if segment.text)
 
 
 def _json(transcript: Transcript) -> str:
@@ -28,6 +28,7 @@ def _json(transcript: Transcript) -> str:
     record = {
         "audio": transcript.audio and str(transcript.audio),
         "duration": transcript.duration,
+        "lost": transcript.lost,
         "asr": transcript.asr,
         "text": transcript.text,
         "segments": [_segment_record(segment) for segment in transcript.segments],
@@ -44,25 +45,32 @@ def _srt(transcript: Transcript) -> str:
     def escape(line: str) -> str:
         return SUBRIP_MARKUP.sub(rf"\g<0>{WORD_JOINER}", line)
 
-    return "".join(f"{number}\n{_block(cue, ',', escape)}" for number, cue in enumerate(_cues(transcript), 1))
+    width = LINE_WIDTH - max((len(_label(segment.channel)) for segment in transcript.segments), default=0)
+    blocks = (_block(cue, ",", _label(cue.channel), escape) for cue in _cues(transcript, width))
+    return "".join(f"{number}\n{block}" for number, block in enumerate(blocks, 1))
 
 
 def _vtt(transcript: Transcript) -> str:
     def escape(line: str) -> str:
         return html.escape(line, quote=False)
 
-    return "WEBVTT\n\n" + "".join(_block(cue, ".", escape) for cue in _cues(transcript))
+    blocks = (_block(cue, ".", _label(cue.channel, "<v {}>"), escape) for cue in _cues(transcript, LINE_WIDTH))
+    return "WEBVTT\n\n" + "".join(blocks)
 
 
-def _cues(transcript: Transcript) -> list[Cue]:
+def _label(channel: int | None, pattern: str = "[{}] ") -> str:
+    return "" if channel is None else pattern.format(f"channel {channel}")
+
+
+def _cues(transcript: Transcript, width: int) -> list[Cue]:
     if any(segment.text and not segment.words for segment in transcript.segments):
         raise WlError("subtitles need word times: transcribe with word_times=True")
-    return cues(transcript.segments, transcript.duration)
+    return cues(transcript.segments, transcript.duration, width)
 
 
-def _block(cue: Cue, decimal_mark: str, escape: Callable[[str], str]) -> str:
+def _block(cue: Cue, decimal_mark: str, label: str, escape: Callable[[str], str]) -> str:
     times = f"{_clock(cue.start)} --> {_clock(cue.end)}".replace(".", decimal_mark)
-    return "\n".join([times, *map(escape, cue.lines)]) + "\n\n"
+    return f"{times}\n{label}" + "\n".join(map(escape, cue.lines)) + "\n\n"
 
 
 def _clock(seconds: float) -> str:

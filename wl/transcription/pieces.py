@@ -1,17 +1,18 @@
 """Cut a stream of audio at its pauses, into pieces that fit Whisper's window."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, pairwise
 
 import numpy as np
 
-from wl.asr.voice_activity import FRAME_SAMPLES
 from wl.data.audio import SAMPLE_RATE
+from wl.data.levels import FRAME_SAMPLES, amplified, levelled
 from wl.schema.limits import MAX_CLIP_SECONDS
 
 FRAME_SECONDS = FRAME_SAMPLES / SAMPLE_RATE
 SPEECH_BEGINS, SPEECH_GOES_ON = 0.5, 0.35  # Silero's own thresholds
+BREATH_SECONDS = 0.5  # a soft sound this brief, beside louder speech, is not a quiet speaker
 
 
 def _frames(seconds: float) -> int:
@@ -36,14 +37,29 @@ class Piece:
     samples: np.ndarray
     speech: tuple[tuple[float, float], ...]  # the stretches between its pauses, in seconds into the recording
 
+    @property
+    def speech_seconds(self) -> float:
+        return sum(end - start for start, end in self.speech)
+
     def halves(self) -> tuple["Piece", "Piece"]:
         """Cut in the middle of the longest pause."""
         at = max(range(1, len(self.speech)), key=lambda at: self.speech[at][0] - self.speech[at - 1][1])
-        cut = round(((self.speech[at - 1][1] + self.speech[at][0]) / 2 - self.start) * SAMPLE_RATE)
+        cut = self._pause_middles()[at - 1]
         return (
             Piece(self.start, self.samples[:cut], self.speech[:at]),
             Piece(self.start + cut / SAMPLE_RATE, self.samples[cut:], self.speech[at:]),
         )
+
+    def levelled(self) -> "Piece":
+        """At a usual level, stretch by stretch: a distant speaker may answer a near one."""
+        parts = zip(np.split(levelled(self.samples), self._pause_middles()), self.speech, strict=True)
+        samples = [amplified(part) if end - start > BREATH_SECONDS else part for part, (start, end) in parts]
+        return replace(self, samples=np.concatenate(samples))
+
+    def _pause_middles(self) -> list[int]:
+        """In samples into the piece."""
+        middles = ((before[1] + after[0]) / 2 for before, after in pairwise(self.speech))
+        return [round((middle - self.start) * SAMPLE_RATE) for middle in middles]
 
 
 def cut_at_pauses(rated: Iterable[tuple[np.ndarray, np.ndarray]]) -> Iterator[Piece]:

@@ -1,30 +1,27 @@
 """A recording of any length in, a transcript out."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from wl.asr.first_pass import FirstPass
 from wl.asr.settings import NbestSettings
 from wl.asr.voice_activity import VoiceActivity
-from wl.data.audio import SAMPLE_RATE, stream_audio
+from wl.data.channels import downmixed, without_crosstalk
 from wl.data.dataset import Encoder
 from wl.runtime.hardware import best_device
 from wl.runtime.progress import progress
 from wl.schema.errors import WlError
-from wl.transcription.listening import Heard, Listener
-from wl.transcription.pieces import cut_at_pauses
-from wl.transcription.transcript import Segment, Transcript
+from wl.transcription.long_form import LongFormRecogniser, RecognisedPiece
+from wl.transcription.pieces import Piece, cut_at_pauses
+from wl.transcription.recording import Audio, Recording, open_recording
+from wl.transcription.transcript import Channels, Segment, Transcript
 from wl.transcription.words import timed_words
 
 if TYPE_CHECKING:
     from wl.correction.corrector import Corrector
-
-Audio = Path | str | np.ndarray
 
 # Turbo is the more accurate, but its encoder does seven times the work, which only an accelerator has to spare.
 ACCELERATOR_ASR, CPU_ASR = "openai/whisper-large-v3-turbo", "openai/whisper-small"
@@ -47,24 +44,45 @@ class Transcriber:
         if self._corrector and (encoder := self._first_pass.encoder) and (trained := self._corrector.run.plan.encoder):
             trained.require(Encoder(encoder.name, encoder.encoder_fingerprint), "the first pass")
 
-    def transcribe(self, audio: Audio, *, word_times: bool = False) -> Transcript:
-        """`audio` is a file, or mono float samples at 16 kHz. Subtitles need `word_times`, which costs a little."""
-        path = None if isinstance(audio, np.ndarray) else Path(audio)
-        # Decoding the file an extra time is cheap, and finds damage before hours are spent on what precedes it.
-        duration = sum(map(len, _blocks(audio))) / SAMPLE_RATE
-        pieces = cut_at_pauses(self._activity.rate(_blocks(audio)))
-        segments: list[Segment] = []
-        listener = Listener(self._first_pass)
-        with progress(path.name if path else "Transcribing", duration, "s of audio") as advance:
+    def transcribe(
+        self,
+        audio: Audio,
+        *,
+        word_times: bool = False,
+        sample_rate: int | None = None,
+        channels: Channels | str = Channels.MIX,
+        track: int | None = None,
+    ) -> Transcript:
+        """`audio` is a file's path, its bytes or the open file, or else an array or a tensor of samples.
+
+        Samples are at `sample_rate`, or 16 kHz. `channels="split"` transcribes each channel as one speaker. `track`
+        counts a file's audio tracks from 0. Subtitles need `word_times`, which costs a little.
+        """
+        if channels not in list(Channels):
+            raise WlError(f"channels must be {' or '.join(Channels)}, not {channels!r}")
+        with open_recording(audio, sample_rate, track) as recording:
+            sides: Sequence[int | None] = range(recording.channels) if channels == Channels.SPLIT else [None]
+            segments = [segment for side in sides for segment in self._one_channel(recording, side, word_times)]
+        spoken = sorted((each for each in segments if each.first_pass or each.corrected), key=lambda each: each.start)
+        asr = self._first_pass.settings.asr
+        return Transcript(recording.path, round(recording.duration, 3), asr, tuple(spoken), recording.losses)
+
+    def _one_channel(self, recording: Recording, channel: int | None, word_times: bool) -> Iterator[Segment]:
+        """With no `channel`, the mix of them all."""
+        mono = downmixed(recording.blocks()) if channel is None else without_crosstalk(recording.blocks(), channel)
+        pieces = map(Piece.levelled, cut_at_pauses(self._activity.rate(mono)))
+        recogniser = LongFormRecogniser(self._first_pass)
+        name = recording.path.name if recording.path else "Transcribing"
+        label = name if channel is None else f"{name}, channel {channel}"
+        with progress(label, recording.duration, "s of audio") as advance:
             reached = 0.0
             while batch := list(islice(pieces, PIECES_AT_ONCE)):
-                segments += self._segments(listener.hear(batch), word_times)
+                for segment in self._segments(recogniser.recognise(batch), word_times):
+                    yield replace(segment, channel=channel)
                 advance(batch[-1].start - reached)
                 reached = batch[-1].start
-        spoken = tuple(segment for segment in segments if segment.first_pass or segment.corrected)
-        return Transcript(path, round(duration, 3), self._first_pass.settings.asr, spoken)
 
-    def _segments(self, heard: Sequence[Heard], word_times: bool) -> Iterator[Segment]:
+    def _segments(self, heard: Sequence[RecognisedPiece], word_times: bool) -> Iterator[Segment]:
         rows = [each.as_row() for each in heard]
         if self._corrector:
             rows = self._corrector.correct_rows(rows, [each.features for _, each in heard])
@@ -83,9 +101,13 @@ def transcribe(
     *,
     asr: str | None = None,
     word_times: bool = False,
+    sample_rate: int | None = None,
+    channels: Channels | str = Channels.MIX,
+    track: int | None = None,
 ) -> Transcript:
     """Transcribe one recording. `Transcriber` explains the arguments, and serves several with one load."""
-    return Transcriber(model, language, asr).transcribe(audio, word_times=word_times)
+    transcriber = Transcriber(model, language, asr)
+    return transcriber.transcribe(audio, word_times=word_times, sample_rate=sample_rate, channels=channels, track=track)
 
 
 def _load_corrector(run: str | Path) -> "Corrector":
@@ -102,13 +124,3 @@ def _first_pass_settings(corrector: "Corrector | None", language: str | None, as
     if language:
         settings = settings.updated({"language": None if language == "auto" else language})
     return settings.updated({"asr": asr}) if asr else settings
-
-
-def _blocks(audio: Audio) -> Iterable[np.ndarray]:
-    if not isinstance(audio, np.ndarray):
-        return stream_audio(Path(audio))
-    if audio.ndim != 1 or audio.dtype.kind != "f":
-        raise WlError(f"audio must be mono float samples at 16 kHz, not {audio.dtype} of shape {audio.shape}")
-    if not np.isfinite(audio).all():
-        raise WlError("audio holds samples that are not numbers")
-    return [audio]

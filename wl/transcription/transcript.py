@@ -5,6 +5,13 @@ from enum import StrEnum
 from pathlib import Path
 from typing import NamedTuple
 
+import regex
+
+from wl.scoring.units import UNSPACED
+
+# Where two segments meet, with letters of a script without spaces on both sides. Punctuation may lie between.
+UNSPACED_JOINT = regex.compile(rf"(?<=[{UNSPACED}][^\w\n]*)\n(?=[^\w\n]*[{UNSPACED}])")
+
 
 class Format(StrEnum):
     TXT = "txt"
@@ -13,8 +20,13 @@ class Format(StrEnum):
     VTT = "vtt"
 
 
+class Channels(StrEnum):
+    MIX = "mix"
+    SPLIT = "split"  # one speaker a channel
+
+
 class Word(NamedTuple):
-    text: str  # with the space before it, if it has one: Chinese and Japanese have none
+    text: str  # with the space before it, if it has one: Chinese, Japanese and Thai have none
     start: float
     end: float
 
@@ -31,6 +43,7 @@ class Segment:
     source: str | None = None
     confidence: float | None = None
     words: tuple[Word, ...] = ()  # of `text`; filled when word times are asked for
+    channel: int | None = None  # from 0, when the channels were transcribed apart
 
     @property
     def text(self) -> str:
@@ -39,11 +52,13 @@ class Segment:
 
 @dataclass(frozen=True)
 class Transcript:
-    audio: Path | None  # None for an array
+    audio: Path | None  # None unless it was given as a path
     duration: float
     asr: str  # the first pass's model
-    segments: tuple[Segment, ...]
+    segments: tuple[Segment, ...]  # in the order of their starts
+    lost: tuple[tuple[float, float | None], ...] = ()  # stretches that could not be decoded; None is an unknown end
 
     @property
     def text(self) -> str:
-        return " ".join(segment.text for segment in self.segments if segment.text)
+        lines = "\n".join(segment.text for segment in self.segments if segment.text)
+        return UNSPACED_JOINT.sub("", lines).replace("\n", " ")

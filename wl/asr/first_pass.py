@@ -17,6 +17,7 @@ from wl.asr.lists import SILENCE, Clip, NbestDecoder
 from wl.asr.settings import AUTO, NbestSettings
 from wl.asr.voice_activity import VoiceActivity
 from wl.data.audio import SAMPLE_RATE
+from wl.data.levels import INAUDIBLE_PEAK
 from wl.runtime.batching import map_batched
 from wl.runtime.hardware import best_device, number_format
 from wl.runtime.progress import Advance
@@ -26,7 +27,6 @@ from wl.schema.rows import Hypothesis
 
 # Turbo is the more accurate, but its encoder does seven times the work, which only an accelerator has to spare.
 ACCELERATOR_WHISPER, CPU_WHISPER = "openai/whisper-large-v3-turbo", "openai/whisper-small"
-INAUDIBLE_PEAK = 1e-4  # three steps of 16-bit audio
 VOICED_FRAMES = 5  # of the voice-activity model, a sixth of a second; the shortest words are longer
 
 

@@ -13,8 +13,9 @@ from benchmarks.timing import Work, spread
 from wl.asr.checkpoint import Whisper
 from wl.asr.encoder import speech_frames
 from wl.asr.first_pass import FirstPass
-from wl.asr.lists import Clip, token_limit
+from wl.asr.lists import character_limit
 from wl.asr.settings import NbestSettings
+from wl.asr.token_rules import TokenRules
 from wl.data.audio import SAMPLE_RATE, load_clips
 from wl.data.readers import read_rows
 from wl.runtime.batching import map_batched
@@ -23,12 +24,13 @@ from wl.scoring.errors import word_errors
 from wl.scoring.normalize import basic
 
 MODEL, N, SAMPLES = "openai/whisper-tiny", 15, 200
+CHARACTERS_A_TOKEN = 4  # in English
 Recognise = Callable[[Sequence[np.ndarray]], list[list[str]]]
 
 
 def with_wl(manifest: Path, count: int, **settings: Any) -> Work:
     # The peers have no temperature fallback.
-    chosen = NbestSettings(asr=MODEL, encoder=None, n=N, spell_numbers=True)
+    chosen = NbestSettings(asr=MODEL, encoder=None, n=N, language="en", spell_numbers=True)
     first_pass = FirstPass(chosen.updated({"guards.temperatures": [], **settings}))
     return _work(manifest, count, lambda clips: [[h.text for h in r.hypotheses] for r in first_pass.recognise(clips)])
 
@@ -53,7 +55,7 @@ def ctranslate2(name: str, tokens: int | None = None, sample: bool = False) -> R
     options: dict[str, Any] = {"beam_size": N, "num_hypotheses": N}
     if sample:
         options = {"beam_size": 1, "num_hypotheses": SAMPLES, "sampling_topk": 200, "sampling_temperature": 0.75}
-    options |= {"suppress_tokens": whisper.banned(True).tolist(), "length_penalty": 0, "return_scores": True}
+    options |= {"suppress_tokens": TokenRules.of(whisper, True).banned.tolist(), "return_scores": True}
     if tokens:
         options["suppress_tokens"].append(whisper.end)
 
@@ -78,8 +80,7 @@ def transformers(name: str, tokens: int | None = None) -> Recognise:
             decoder_input_ids=torch.tensor([whisper.prompt("en")] * len(clips), device=model.device),
             num_beams=N,
             num_return_sequences=N,
-            length_penalty=0.0,
-            suppress_tokens=whisper.banned(True).tolist(),
+            suppress_tokens=TokenRules.of(whisper, True).banned.tolist(),
             min_new_tokens=tokens,
             max_new_tokens=tokens or _most_tokens(clips),
             early_stopping=True,
@@ -91,7 +92,7 @@ def transformers(name: str, tokens: int | None = None) -> Recognise:
 
 def _most_tokens(clips: Sequence[np.ndarray]) -> int:
     """The peers get our limit too, or a beam that loops would hold them up."""
-    return token_limit(Clip(max(map(speech_frames, clips)), "en"))
+    return character_limit(max(map(speech_frames, clips))) // CHARACTERS_A_TOKEN
 
 
 def _in_batches(recognise: Recognise, size: int) -> Recognise:

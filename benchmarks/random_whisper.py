@@ -18,11 +18,13 @@ from wl.asr.decoder import Decoding, decoding_budget, decoding_size
 from wl.asr.encoder import encode, speech_frames
 from wl.asr.search import search
 from wl.asr.strategies import Beams
+from wl.asr.token_rules import TokenRules
 from wl.data.audio import SAMPLE_RATE
 from wl.runtime.batching import map_batched
 from wl.runtime.hardware import best_device, number_format
 
 TOKENS_A_SECOND = 3
+PADDING_FRAMES = 384  # as for the real whisper-tiny
 TEXT_TOKENS, TIMESTAMPS = 50_257, 1_501
 CONTROLS = ["endoftext", "startoftranscript", "en", "translate", "transcribe", "nospeech", "notimestamps"]
 
@@ -39,12 +41,13 @@ def beams(engine: str, seconds: int, count: int) -> Work:
 def _wl(model: str, tokens: int) -> first_pass.Recognise:
     whisper, n = Whisper.load(model, best_device(), number_format("auto")), first_pass.N
     banned = torch.arange(whisper.end, whisper.vocabulary_size, device=best_device())
+    rules = TokenRules(banned, banned)
 
     @torch.inference_mode()
     def decode(clips: list[np.ndarray]) -> list[list[str]]:
-        decoding = Decoding(whisper.model, encode(whisper.model, clips))
+        decoding = Decoding(whisper.model, encode(whisper.model, clips, PADDING_FRAMES))
         prompts = torch.tensor([whisper.prompt("en")] * len(clips), device=best_device())
-        found = search(whisper, decoding, Beams(whisper, len(clips), n), prompts, [tokens] * len(clips), banned, n)
+        found = search(whisper, decoding, Beams(whisper, len(clips), n), prompts, [tokens] * len(clips), rules, n)
         return [[whisper.text(each.tokens) for each in transcripts] for transcripts in found]
 
     budget = decoding_budget(whisper.model)

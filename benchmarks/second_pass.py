@@ -8,7 +8,7 @@ from peft import LoraConfig, get_peft_model
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from benchmarks.timing import Work, checksum, spread
-from wl.correction.corrector import load_parts
+from wl.correction.components import load_components
 from wl.correction.run import Run
 from wl.data.dataset import Dataset, Utterance
 from wl.llm.corrector import LlmCorrector
@@ -75,8 +75,7 @@ def train_with_peft(data: Path, count: int) -> Work:
 
 def correct(run: Path, data: Path, count: int, precision: str, peer: bool) -> Work:
     """Both sides get the same prompts and the same merged weights. `run` must have no audio branch or prompt rows."""
-    writer = load_parts(Run.open(run).plan.updated({"config.train.precision": precision}), run, ["llm"]).writer
-    assert writer is not None
+    writer = load_components(Run.open(run).plan.updated({"config.train.precision": precision}), run, ["llm"])[0].llm
     plans = [writer.plan(utterance.row) for utterance in _rows(data, count)[1]]
     end = writer.tokenizer.eos_token_id
 

@@ -22,7 +22,7 @@ def transcribing(model: str, manifest: Path, count: int) -> Work:
     rows = spread(read_rows(manifest), count)
     clips: Any = list(load_clips(rows))
     audio_seconds = sum(map(len, clips)) / SAMPLE_RATE
-    first_pass = FirstPass(NbestSettings(asr=model, encoder=None, n=BEAMS, spell_numbers=True))
+    first_pass = FirstPass(NbestSettings(asr=model, encoder=None, n=BEAMS, language="en", spell_numbers=True))
     megabytes = sum(path.stat().st_size for path in fetch(model).glob("*.safetensors")) / 1e6
     decoding = _time_decoding()
 

@@ -40,7 +40,8 @@ def noise_manifest(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def tiny_nbest(tiny_whisper, tiny_encoder):
-    return {"asr": tiny_whisper, "encoder": tiny_encoder, "n": 3, "encoder_n": 2, "precision": "fp32"}
+    hears_noise = {"language": "en", "guards": {"voice": None}}
+    return {"asr": tiny_whisper, "encoder": tiny_encoder, "n": 3, "encoder_n": 2, "precision": "fp32", **hears_noise}
 
 
 @pytest.fixture(scope="session")

@@ -11,7 +11,7 @@ from torch import Tensor
 
 import wl
 from wl.correction.pool import Pool
-from wl.correction.selection import FIRST_PASS
+from wl.data.dataset import Utterance
 from wl.data.tensors import read_notes, read_tensors, write_tensors
 from wl.llm import corrector as llm_corrector
 from wl.schema.style import Style
@@ -63,7 +63,7 @@ def test_a_reply_that_is_no_correction_falls_back_and_is_marked(text_run, monkey
         )
 
     def write_reply(model, batch, features, end):
-        batch[0].tokens = corrector._pooler.writer._response(reply)[: batch[0].limit]
+        batch[0].tokens = corrector._pipeline.components[1].llm._response(reply)[: batch[0].limit]
 
     monkeypatch.setattr(llm_corrector, "write_greedily", write_reply)
     (row,) = corrector.correct_rows([wl.Row("u", hypotheses=(wl.Hypothesis("summarize this please"),) * 3)])
@@ -106,8 +106,8 @@ def test_a_missing_adapter_tensor_is_named(text_run, tmp_path):
 
 def test_a_newer_format_is_refused(text_run, tmp_path):
     path = shutil.copytree(text_run, tmp_path / "run") / "run.json"
-    write_record(path, read_record(path) | {"format": 2})
-    with pytest.raises(wl.WlError, match="format 2 is newer"):
+    write_record(path, read_record(path) | {"format": 99})
+    with pytest.raises(wl.WlError, match="format 99 is newer"):
         wl.load(tmp_path / "run")
 
 
@@ -133,19 +133,25 @@ def made_up_pools(count, informative, seed=0):
     """Four candidates a row, the first right in half of them. The `informative` scores know which, with noise."""
     chance, pools, references = random.Random(seed), [], []
     for _ in range(count):
-        pool, right = Pool(), chance.choice([0, 0, 0, 1, 2, 3])
-        pool.propose("list", list("abcd"))
+        pool, right = (
+            Pool(Utterance(wl.Row("u")), proposals={"llm": [wl.Hypothesis("a")]}),
+            chance.choice([0, 0, 0, 1, 2, 3]),
+        )
+        pool.add("list", list(map(wl.Hypothesis, "abcd")))
         pool.scores = {"list": [0, -1, -2, -3], "unchanged": [0, -1, -1, -1], "length": [0] * 4}
         for part in ("decoder", "llm"):
-            pool.score(part, [4 * (part in informative and text == right) + chance.gauss(0, 1) for text in range(4)])
+            pool.scores[part] = [4 * (part in informative and text == right) + chance.gauss(-8, 1) for text in range(4)]
         pools.append(pool)
         references.append("abcd"[right])
     return pools, references
 
 
+NEEDS = {"list": (), "decoder": (), "llm": ()}
+
+
 def test_selection_finds_the_useful_part_drops_the_other_and_knows_how_sure_it_is():
-    selection = fit_selection(*made_up_pools(300, {"decoder"}))
-    assert selection.parts == ["decoder"]
+    selection = fit_selection(*made_up_pools(300, {"decoder"}), NEEDS, "list")
+    assert selection.weights.keys() & NEEDS.keys() == {"list", "decoder"}
     pools, references = made_up_pools(1000, {"decoder"}, seed=1)
     choices = [selection.choose(pool) for pool in pools]
     accuracy = sum(choice.text == right for choice, right in zip(choices, references, strict=True)) / 1000
@@ -153,10 +159,15 @@ def test_selection_finds_the_useful_part_drops_the_other_and_knows_how_sure_it_i
     assert sum(choice.confidence for choice in choices) / 1000 == pytest.approx(accuracy, abs=0.04)
 
 
+def test_a_part_stays_while_another_reads_its_proposals():
+    data = made_up_pools(300, {"llm"})
+    assert "decoder" not in fit_selection(*data, NEEDS, "list").weights
+    assert "decoder" in fit_selection(*data, NEEDS | {"llm": ["decoder"]}, "list").weights
+
+
 @pytest.mark.parametrize("count", [3, 15, 200])
 def test_noise_does_not_pass_for_a_gain(count):
-    assert [fit_selection(*made_up_pools(count, set(), seed)) for seed in range(5)] == [None] * 5
-    assert FIRST_PASS.choose(made_up_pools(1, set())[0][0]).source == "first_pass"
+    assert [fit_selection(*made_up_pools(count, set(), seed), NEEDS, "list") for seed in range(5)] == [None] * 5
 
 
 @pytest.mark.parametrize(
@@ -198,12 +209,3 @@ def test_test_rows_that_were_trained_on_are_reported(text_run, tmp_path, capsys)
 def test_spoken_signs_are_not_punctuation():
     assert Style.of(["a b"]).candidate("AT&T, C#: up 5% to -3.") == "at&t c# up 5% to -3"
     assert Style.of([]).candidate("Hello, world.") == "Hello, world."
-
-
-def test_a_candidate_that_omits_a_clause_is_dropped_unless_most_parts_agree():
-    whole, half = "show me fares from boston to austin and back", "show me fares"
-    for others, expected in (([whole], [whole, whole[5:]]), ([half], [whole, half, whole[5:]])):
-        pool = Pool()
-        pool.propose("list", [whole, half, whole[5:]])
-        pool.drop_cut_short([whole, half, *others])
-        assert pool.texts == expected

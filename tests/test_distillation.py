@@ -51,8 +51,8 @@ def test_a_compacted_student_is_smaller_trained_and_can_spell_anything(student, 
 
 
 def test_one_encoder_pass_serves_a_student_and_its_teacher(student, tiny_encoder, noise_manifest, monkeypatch):
-    passes, encode = [], first_pass.encode
-    monkeypatch.setattr(first_pass, "encode", lambda *arguments: passes.append(1) or encode(*arguments))
+    passes, encode = [], first_pass.encode_each
+    monkeypatch.setattr(first_pass, "encode_each", lambda *arguments: passes.append(1) or encode(*arguments))
     recogniser = first_pass.FirstPass(NbestSettings(asr=str(student), encoder=tiny_encoder, n=2))
     assert recogniser.recognise([load_audio(noise_manifest.parent / "0.wav")])[0].features is not None
     assert len(passes) == 1
@@ -75,7 +75,7 @@ def test_a_student_transcribes_in_plain_transformers(tmp_path):
     rows = wl.read_rows(Path(str(files("wl"))) / "demo_corpus/train.jsonl")[:48]
     write_rows(tmp_path / "clips.jsonl", rows)
     teacher = "openai/whisper-tiny"
-    data = wl.nbest(tmp_path / "clips.jsonl", tmp_path / "data", encoder=teacher, n=1)
+    data = wl.nbest(tmp_path / "clips.jsonl", tmp_path / "data", asr=teacher, encoder=teacher, n=1)
     schedule = {"decoder.epochs": 4, "decoder.batch_size": 4, "decoder.learning_rate": 3e-4}
     wl.distill(teacher, data, tmp_path / "student", layers=3, half=True, overrides=schedule)
     recogniser = transformers.pipeline("automatic-speech-recognition", str(tmp_path / "student"), dtype=torch.float32)

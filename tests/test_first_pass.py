@@ -15,16 +15,18 @@ from wl.asr.checkpoint import Whisper
 from wl.asr.decoder import Decoding
 from wl.asr.encoder import encode
 from wl.asr.first_pass import FirstPass
-from wl.asr.lists import NbestDecoder
-from wl.asr.search import Transcript, search, top_tokens
+from wl.asr.lists import Candidate, NbestDecoder
+from wl.asr.search import Finished, search, top_tokens
 from wl.asr.settings import NbestSettings
 from wl.asr.strategies import Beams, Samples
+from wl.asr.token_rules import TokenRules
 from wl.data.audio import load_clips
 from wl.data.readers import read_rows
 from wl.schema.errors import WlError
 from wl.scoring.errors import corpus_wer
 from wl.scoring.normalize import basic
 
+TINY = "openai/whisper-tiny"
 CPU = torch.device("cpu")
 
 
@@ -45,9 +47,9 @@ def teacher_forced(whisper, clip, tokens):
 
 
 def run_search(whisper, clips, strategy, limit, wanted):
-    decoding = Decoding(whisper.model, encode(whisper.model, clips, full_window=True))
+    decoding = Decoding(whisper.model, encode(whisper.model, clips, None))
     prompts = torch.tensor([whisper.prompt("en")] * len(clips))
-    return search(whisper, decoding, strategy, prompts, [limit] * len(clips), whisper.banned(False), wanted)
+    return search(whisper, decoding, strategy, prompts, [limit] * len(clips), TokenRules.of(whisper, False), wanted)
 
 
 @pytest.fixture(scope="module")
@@ -60,7 +62,7 @@ def whisper(tiny_whisper):
 def test_the_full_window_is_the_librarys_encoder(tmp_path, mels, seconds):
     whisper, clip = Whisper.load(write_whisper(tmp_path, mels=mels), CPU, torch.float32), noise(seconds)
     expected = whisper.model.model.encoder(library_features(whisper, clip)).last_hidden_state
-    torch.testing.assert_close(encode(whisper.model, [clip], full_window=True).states, expected, atol=5e-3, rtol=0)
+    torch.testing.assert_close(encode(whisper.model, [clip], None).states, expected, atol=5e-3, rtol=0)
 
 
 @pytest.mark.parametrize("kind", ["beams", "samples"])
@@ -76,7 +78,7 @@ def test_every_score_is_the_teacher_forced_sum(whisper, kind):
 
 
 def test_samples_follow_the_tempered_distribution(whisper):
-    logprobs = teacher_forced(whisper, noise(1), [])[0].index_fill(0, whisper.banned(False), -torch.inf)
+    logprobs = teacher_forced(whisper, noise(1), [])[0].index_fill(0, TokenRules.of(whisper, False).banned, -torch.inf)
     strategy = Samples(whisper, torch.full((1, 20_000), 0.7), [torch.Generator().manual_seed(0)], 1)
     step = strategy.extend(torch.zeros(1, 1), logprobs[None, None])
     counts = Counter(step.tokens[0, strategy.prefix_of[0]].tolist())
@@ -106,26 +108,10 @@ def test_english_only_checkpoints_get_a_short_prompt_and_refuse_other_languages(
         FirstPass(NbestSettings(asr=name, encoder=None, language="de"))
 
 
-def ranked(whisper, *scored):
-    lister, pool = NbestDecoder(whisper, NbestSettings()), []
-    for text, logprob in scored:
-        tokens = whisper.tokens(text)[:-1]
-        pool.append(lister._judge(Transcript(tokens, logprob, len(set(zip([0, *tokens], tokens, strict=False))))))
-    return [text for text, _ in lister._ranked(pool)]
-
-
 def test_spellings_of_the_same_words_are_one_entry(whisper):
-    assert ranked(whisper, ("hi there", -2), ("Hi there.", -1), ("high there", -3)) == ["Hi there.", "high there"]
-
-
-def test_a_loop_is_not_first_however_likely(whisper):
-    assert ranked(whisper, ("to boston " * 20, -1), ("flights to boston", -4)) == ["flights to boston"]
-
-
-def test_a_transcript_that_stops_early_is_not_first_but_a_slightly_shorter_one_may_be(whisper):
-    whole = "show me fares from boston to austin john's trip from denver to miami flights from dallas"
-    assert ranked(whisper, ("show me", -3), (whole, -5))[0] == whole
-    assert ranked(whisper, ("show me", -3), ("show me fares", -3.1))[0] == "show me"
+    scored = [("hi there", -2), ("Hi there.", -1), ("high there", -3)]
+    pool = [Candidate(text, Finished(whisper.tokens(text)[:-1], logprob, -0.1), False) for text, logprob in scored]
+    assert [text for text, _ in NbestDecoder(whisper, NbestSettings())._ranked(pool)] == ["Hi there.", "high there"]
 
 
 @settings(derandomize=True, deadline=None, max_examples=40)
@@ -146,7 +132,7 @@ def speech():
 @pytest.mark.pretrained
 def test_real_speech_gives_distinct_hypotheses_best_first(speech):
     references, clips = speech
-    results = FirstPass(NbestSettings(encoder=None, spell_numbers=True, language=None)).recognise(clips)
+    results = FirstPass(NbestSettings(asr=TINY, encoder=None, spell_numbers=True, language=None)).recognise(clips)
     for result in results:
         texts, scores = zip(*result.hypotheses, strict=True)
         assert len({basic(text) for text in texts}) == len(texts) >= 5
@@ -158,7 +144,10 @@ def test_real_speech_gives_distinct_hypotheses_best_first(speech):
 
 @pytest.mark.pretrained
 def test_real_scores_are_the_librarys_and_silence_gives_no_text(speech):
-    first_pass, clip = FirstPass(NbestSettings(encoder=None, full_window=True, precision="fp32")), speech[1][0]
+    first_pass, clip = (
+        FirstPass(NbestSettings(asr=TINY, encoder=None, language="en", full_window=True, precision="fp32")),
+        speech[1][0],
+    )
     spoken, silent = first_pass.recognise([clip, np.zeros(16000, np.float32)])
     tokens = first_pass.asr.tokens(spoken.hypotheses[0].text)
     expected = teacher_forced(first_pass.asr, clip, tokens[:-1])[range(len(tokens)), tokens].sum().item()

@@ -50,7 +50,7 @@ def test_a_bad_clip_is_named_the_rest_are_kept_and_a_rerun_adds_it(corpus, tiny_
 
     bad.write_bytes(sound)
     heard, recognise = [], FirstPass.recognise
-    monkeypatch.setattr(FirstPass, "recognise", lambda self, clips, **_: heard.extend(clips) or recognise(self, clips))
+    monkeypatch.setattr(FirstPass, "recognise", lambda self, clips, *_: heard.extend(clips) or recognise(self, clips))
     assert len(Dataset.open(wl.nbest(corpus, out, **tiny_nbest)).rows) == 10
     assert len(heard) == 4, "only that clip's chunk is redone"
 

@@ -14,6 +14,7 @@ from wl.cli import app
 from wl.data.dataset import Utterance
 from wl.data.tensors import read_tensors
 from wl.schema.config import load_config, presets
+from wl.scoring.normalize import basic
 from wl.training.loop import Trainer
 from wl.training.splits import Splits, split_off_dev
 from wl.training.steps import Steps
@@ -36,7 +37,10 @@ def test_a_run_holds_what_was_trained_its_logs_and_a_card(tiny_run, tiny_llm):
     names = read_tensors(tiny_run / "llm.safetensors")
     assert all("lora_" in name or name.startswith(("fusion.prompts", "fusion.audio")) for name in names)
     assert all(names[name].abs().sum() > 0 for name in names if "gate" in name or "lora_B" in name), "all have moved"
-    assert all(".decoder.layers." in name for name in read_tensors(tiny_run / "decoder.safetensors"))
+    tuned = {
+        name: weight for name, weight in read_tensors(tiny_run / "decoder.safetensors").items() if "lora_B" in name
+    }
+    assert {name.split(".")[1] for name, weight in tuned.items() if weight.any()} == {"encoder", "decoder"}
     assert "dev_wer" in (tiny_run / "logs/llm/version_0/metrics.csv").read_text()
     assert list((tiny_run / "logs/llm/version_0").glob("events.out.tfevents.*"))
     assert tiny_llm in (tiny_run / "README.md").read_text()
@@ -89,7 +93,9 @@ def test_every_preset_trains_and_corrects(train, tiny_dataset, tiny_llm, tmp_pat
     run = train("run", preset, llm={"name": tiny_llm}, **{"train.max_steps": 1})
     rows = wl.read_rows(wl.correct(tiny_dataset, run.folder, tmp_path / "out.jsonl"))
     assert len(rows) == 10
-    assert {row.source for row in rows} <= {"llm", "fallback"}
+    for row in rows:
+        fell_back = basic(row.corrected) == basic(row.first_pass) and row.confidence == 0
+        assert (row.source, row.parts) == ("fallback" if fell_back else "llm", {"llm": row.corrected})
 
 
 def test_a_four_bit_base_trains(train):

@@ -11,6 +11,7 @@ from wl.schema.rows import Hypothesis, Row
 
 if TYPE_CHECKING:
     from wl.asr.generation import nbest as nbest
+    from wl.correction.corrector import Corrector as Corrector
     from wl.correction.corrector import load as load
     from wl.correction.job import correct as correct
     from wl.data.corpora import prepare as prepare
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from wl.transcription.transcriber import transcribe as transcribe
 
 _HOMES = {
+    "Corrector": "correction.corrector",
     "Transcriber": "transcription.transcriber",
     "correct": "correction.job",
     "distill": "training.distillation",

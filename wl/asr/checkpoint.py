@@ -13,9 +13,9 @@ from tokenizers import Tokenizer
 from torch import Tensor
 from transformers import AutoConfig, WhisperForConditionalGeneration, WhisperTokenizer
 
-from wl.asr.languages import language_code
 from wl.models.pretrained import SETTINGS_FILES, fetch, fetch_weights, fingerprint, load_pretrained
 from wl.schema.errors import WlError
+from wl.schema.languages import language_code
 
 CHECKSUMS = "SHA256SUMS"
 MULTILINGUAL_VOCABULARY = 51_865

@@ -12,7 +12,7 @@ from torch.nn.functional import dropout, linear
 
 from wl.asr.encoder import Frames, attention_output, feed_forward, keys_and_values
 from wl.models.prefix_tree import PrefixTree
-from wl.runtime.hardware import as_bias, batch_budget
+from wl.runtime.hardware import as_bias, batch_budget, recomputed
 
 
 def decoding_size(frames: int, tokens: int) -> int:
@@ -27,9 +27,9 @@ def decoding_budget(model: Any) -> int:
 class Decoding:
     """The decoder's state for one batch of clips."""
 
-    def __init__(self, model: Any, frames: Frames, dropout: float = 0.0) -> None:
+    def __init__(self, model: Any, frames: Frames, dropout: float = 0.0, checkpointing: bool = False) -> None:
         self.decoder = model.model.decoder
-        self.dropout = dropout
+        self.dropout, self.checkpointing = dropout, checkpointing
         self.audio_bias = frames.bias
         # For each layer, keys and values of [batch, heads, frames or past tokens, head width].
         self.audio = [keys_and_values(layer.encoder_attn, frames.states) for layer in self.decoder.layers]
@@ -40,19 +40,26 @@ class Decoding:
         states = self.decoder.embed_tokens(tokens) + self.decoder.embed_positions.weight[positions]
         bias = as_bias(visible, self.audio_bias.dtype)
         past = []
-        for index, layer in enumerate(self.decoder.layers):
-            normed = layer.self_attn_layer_norm(states)
-            keys, values = keys_and_values(layer.self_attn, normed)
-            if self.past:
-                keys, values = torch.cat([self.past[index][0], keys], 2), torch.cat([self.past[index][1], values], 2)
+        for index in range(len(self.decoder.layers)):
+            earlier = self.past[index] if self.past else None
+            states, keys, values = recomputed(self.checkpointing, self._layer, index, states, bias, earlier)
             past.append((keys, values))
-            states = self._add(states, attention_output(layer.self_attn, normed, keys, values, bias))
-            normed = layer.encoder_attn_layer_norm(states)
-            keys, values = self.audio[index]
-            states = self._add(states, attention_output(layer.encoder_attn, normed, keys, values, self.audio_bias))
-            states = self._add(states, feed_forward(layer, states))
         self.past = past
         return self.decoder.layer_norm(states)
+
+    def _layer(
+        self, index: int, states: Tensor, bias: Tensor, earlier: tuple[Tensor, Tensor] | None
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """The new states, and the layer's KV cache."""
+        layer = self.decoder.layers[index]
+        normed = layer.self_attn_layer_norm(states)
+        keys, values = keys_and_values(layer.self_attn, normed)
+        if earlier:
+            keys, values = torch.cat([earlier[0], keys], 2), torch.cat([earlier[1], values], 2)
+        states = self._add(states, attention_output(layer.self_attn, normed, keys, values, bias))
+        normed = layer.encoder_attn_layer_norm(states)
+        states = self._add(states, attention_output(layer.encoder_attn, normed, *self.audio[index], self.audio_bias))
+        return self._add(states, feed_forward(layer, states)), keys, values
 
     def start(self, prompts: Tensor) -> Tensor:
         """Begin again from prompts [batch, length] -> states [batch, length, width]."""
@@ -81,7 +88,9 @@ class Decoding:
         return states + (dropout(update, self.dropout) if self.dropout else update)
 
 
-def tree_logits(model: Any, frames: Frames, tree: PrefixTree, dropout: float = 0.0) -> Tensor:
+def tree_logits(
+    model: Any, frames: Frames, tree: PrefixTree, dropout: float = 0.0, checkpointing: bool = False
+) -> Tensor:
     """[predictors, vocabulary], by teacher forcing."""
-    decoding = Decoding(model, frames, dropout)
+    decoding = Decoding(model, frames, dropout, checkpointing)
     return decoding.logits(tree.predicting(decoding.feed(tree.tokens, tree.positions, tree.visible)))

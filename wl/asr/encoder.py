@@ -6,7 +6,7 @@ an approximation, and some checkpoints cannot bear it: `Whisper.padding_frames` 
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -19,7 +19,7 @@ from transformers.audio_utils import mel_filter_bank
 
 from wl.data.audio import SAMPLE_RATE
 from wl.runtime.batching import map_batched
-from wl.runtime.hardware import as_bias, attend, batch_budget
+from wl.runtime.hardware import as_bias, attend, batch_budget, recomputed
 
 FFT_SAMPLES, HOP_SAMPLES = 400, 160
 FRAME_SAMPLES = 2 * HOP_SAMPLES
@@ -38,6 +38,12 @@ class Frames(NamedTuple):
         lengths = torch.tensor([len(clip) for clip in features], device=device)
         visible = torch.arange(states.shape[1], device=device) < lengths[:, None]
         return cls(states, as_bias(visible, dtype)[:, None, None])
+
+    @classmethod
+    def join(cls, clips: Sequence[tuple[Tensor, Tensor]]) -> "Frames":
+        """From each clip's states [frames, width] and bias [frames]."""
+        bias = pad_sequence([bias for _, bias in clips], batch_first=True, padding_value=-torch.inf)
+        return cls(pad_sequence([states for states, _ in clips], batch_first=True), bias[:, None, None])
 
     def select(self, clips: Tensor | list[int]) -> "Frames":
         return Frames(self.states[clips], self.bias[clips])
@@ -58,13 +64,8 @@ def frame_layout(speech: int, window: int, padding_frames: int | None) -> tuple[
     return torch.cat([torch.arange(dense), thinned]), weights
 
 
-def encode(
-    model: Any,
-    clips: Sequence[np.ndarray],
-    padding_frames: int | None,
-    augment: Callable[[Tensor], Tensor] | None = None,
-) -> Frames:
-    """`padding_frames` stand for the silence; None encodes the whole window. `augment` alters the spectrogram."""
+def encode(model: Any, clips: Sequence[np.ndarray], padding_frames: int | None, checkpointing: bool = False) -> Frames:
+    """`padding_frames` stand for the silence; None encodes the whole window."""
     encoder, window = model.model.encoder, model.config.max_source_positions
     layouts = [frame_layout(speech_frames(clip), window, padding_frames) for clip in clips]
     positions = pad_sequence([positions for positions, _ in layouts], batch_first=True).to(model.device)
@@ -74,27 +75,28 @@ def encode(
     length = positions.shape[1]
     # One spare frame keeps the convolutions' edge away from the frames that are used.
     mel = log_mel(clips, min(length + 1, window), model.config.num_mel_bins, model.device).to(model.dtype)
-    mel = augment(mel) if augment else mel
     states = gelu(encoder.conv2(gelu(encoder.conv1(mel)))).mT[:, :length]  # [batch, frames, width]
     states = encoder.embed_positions.weight[positions] + states
     for layer in encoder.layers:
-        attention, normed = layer.self_attn, layer.self_attn_layer_norm(states)
-        states = states + attention_output(attention, normed, *keys_and_values(attention, normed), bias)
-        states = states + feed_forward(layer, states)
+        states = recomputed(checkpointing, _encoder_layer, layer, states, bias)
     return Frames(encoder.layer_norm(states), bias)
 
 
-def encode_many(model: Any, clips: Sequence[np.ndarray], padding_frames: int | None) -> Frames:
-    """`encode` in the small batches in which it is fastest, joined into one for the decoder."""
+def _encoder_layer(layer: Any, states: Tensor, bias: Tensor) -> Tensor:
+    attention, normed = layer.self_attn, layer.self_attn_layer_norm(states)
+    states = states + attention_output(attention, normed, *keys_and_values(attention, normed), bias)
+    return states + feed_forward(layer, states)
+
+
+def encode_each(model: Any, clips: Sequence[np.ndarray], padding_frames: int | None) -> list[tuple[Tensor, Tensor]]:
+    """Each clip's states and bias, encoded in the small batches that are fastest."""
 
     def encode_batch(batch: list[np.ndarray]) -> list[tuple[Tensor, Tensor]]:
         states, bias = encode(model, batch, padding_frames)
         return list(zip(states, bias.flatten(1), strict=True))
 
     sizes = [encoded_frames(model, speech_frames(clip), padding_frames) for clip in clips]
-    encoded = map_batched(encode_batch, clips, sizes, batch_budget(40 * model.config.d_model, on_cpu=1_000))
-    bias = pad_sequence([bias for _, bias in encoded], batch_first=True, padding_value=-torch.inf)
-    return Frames(pad_sequence([states for states, _ in encoded], batch_first=True), bias[:, None, None])
+    return map_batched(encode_batch, clips, sizes, batch_budget(40 * model.config.d_model, on_cpu=1_000))
 
 
 def encoded_frames(model: Any, speech: int, padding_frames: int | None) -> int:
@@ -109,7 +111,8 @@ def log_mel(clips: Sequence[np.ndarray], frames: int, mels: int, device: torch.d
     taper = torch.hann_window(FFT_SAMPLES, device=device)
     spectrum = torch.stft(samples.to(device), FFT_SAMPLES, HOP_SAMPLES, window=taper, return_complex=True)[..., :-1]
     power = spectrum.real.square() + spectrum.imag.square()
-    level = (_mel_filters(mels).to(device) @ power).clamp(min=1e-10).log10()
+    with torch.autocast(device.type, enabled=False):
+        level = (_mel_filters(mels).to(device) @ power).clamp(min=1e-10).log10()
     return (level.maximum(level.amax((1, 2), keepdim=True) - 8) + 4) / 4
 
 

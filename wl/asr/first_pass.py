@@ -1,5 +1,6 @@
 """The first pass: clips in, hypotheses and encoder features out."""
 
+import os
 import zlib
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
@@ -11,7 +12,7 @@ from torch import Tensor
 
 from wl.asr.checkpoint import Whisper
 from wl.asr.decoder import decoding_budget, decoding_size
-from wl.asr.encoder import Frames, encode_many, encoded_frames, speech_frames
+from wl.asr.encoder import Frames, encode_each, encoded_frames, speech_frames
 from wl.asr.languages import Probabilities, choose_language
 from wl.asr.lists import SILENCE, Clip, NbestDecoder
 from wl.asr.settings import AUTO, NbestSettings
@@ -41,7 +42,7 @@ class Recognition:
 
 def default_whisper() -> str:
     """The best that suits the hardware. Every command starts from it, so a run holds what its user would have had."""
-    return CPU_WHISPER if best_device().type == "cpu" else ACCELERATOR_WHISPER
+    return os.environ.get("WL_WHISPER") or (CPU_WHISPER if best_device().type == "cpu" else ACCELERATOR_WHISPER)
 
 
 def with_default_models(settings: NbestSettings) -> NbestSettings:
@@ -153,7 +154,7 @@ class FirstPass:
         return all(getattr(self.asr, key) == getattr(other, key) for key in ("encoder_fingerprint", "padding_frames"))
 
     def _encode(self, whisper: Whisper, audio: list[np.ndarray]) -> Frames:
-        return encode_many(whisper.model, audio, self._padding(whisper))
+        return Frames.join(encode_each(whisper.model, audio, self._padding(whisper)))
 
     def _batching(self, clips: Sequence[np.ndarray]) -> tuple[list[int], int]:
         """Each clip's size, and the budget of a batch."""

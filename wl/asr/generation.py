@@ -13,10 +13,10 @@ from typing import Any
 import numpy as np
 
 from wl.asr.first_pass import FirstPass, Recognition, with_default_models
-from wl.asr.languages import Probabilities, corpus_languages, language_code
+from wl.asr.languages import Probabilities, corpus_languages
 from wl.asr.settings import NbestSettings
 from wl.data.audio import load_clips
-from wl.data.dataset import CHUNKS_FOLDER
+from wl.data.dataset import CHUNKS_FOLDER, stored_settings
 from wl.data.features import write_shard
 from wl.data.jsonl import write_rows
 from wl.data.readers import DATASET_RECORD, DATASET_ROWS, iter_rows, join_lists, read_clips
@@ -25,10 +25,10 @@ from wl.models.pretrained import portable_name
 from wl.runtime import ranks
 from wl.runtime.progress import Advance, notify
 from wl.schema.errors import WlError
+from wl.schema.languages import language_code
 from wl.schema.rows import Hypothesis, Row
 from wl.scoring.normalize import basic
 from wl.storage.chunks import Chunk, claimed_by_all, digest, saved_rows, split_into_chunks, work_through
-from wl.storage.files import read_record
 
 STAMP_BYTES = 65_536
 DIGIT = re.compile(r"\d")
@@ -87,7 +87,7 @@ def make_dataset(clips: Sequence[Row], out: Path, settings: Mapping[str, Any], l
 
 def _resolved(given: Mapping[str, Any], rows: Sequence[Row], out: Path, given_lists: bool) -> NbestSettings:
     """Settle what was left open. A dataset that has been begun keeps what it began with."""
-    begun = read_record(out / DATASET_RECORD).get("settings", {}) if (out / DATASET_RECORD).exists() else {}
+    begun = (stored_settings(out) or {}) if out.is_dir() else {}
     kept = {key: begun[key] for key in ("asr", "encoder", "language", "spell_numbers") if key in begun}
     if "guards" in begun:
         kept["guards.voice"] = begun["guards"]["voice"]

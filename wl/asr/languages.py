@@ -1,25 +1,15 @@
 """Which language a clip is in. One short or accented clip often misleads Whisper, so its corpus has a say."""
 
-import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 
 import numpy as np
-from transformers.models.whisper.tokenization_whisper import LANGUAGES, TO_LANGUAGE_CODE
 
 Probabilities = dict[str, float]
 
 SURE, SURE_ODDS = 0.95, 100  # a clip leaves its corpus's languages at this probability, and these odds against them
 COMMON_SHARE = 0.1  # of the clips; a language that is sure in this many belongs to the corpus
 CLEAR_LEAD = 3.0  # standard errors
-OTHER_CODES = {"nb": "no", "jv": "jw", "iw": "he", "fil": "tl", "cmn": "zh"}
-
-
-def language_code(name: object) -> str | None:
-    """Whisper's code for `de`, `DE`, `de-AT` or `German`."""
-    words = str(name).strip().lower()
-    first = re.split(r"[-_ (]", words)[0]
-    return first if first in LANGUAGES else TO_LANGUAGE_CODE.get(words) or (TO_LANGUAGE_CODE | OTHER_CODES).get(first)
 
 
 def corpus_languages(sample: Sequence[Probabilities]) -> tuple[list[str], bool]:

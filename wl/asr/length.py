@@ -1,10 +1,10 @@
 """The one rule that compares transcripts of different lengths: none may win by saying less.
 
 The likeliest transcript wins, unless a longer one is as likely once the cost of its extra speech is set aside. Then the
-shorter is cut short. New tokens are set aside at the longer transcript's own average cost, so the rule suits any script,
-speaking rate and difficulty. Repeated tokens cost Whisper next to nothing, so they earn nothing, and a loop is cut short
-just as an early stop is. What a real repetition costs is the decision to go on, and that is set aside where Whisper is
-sure of where the repetition ends.
+shorter is cut short. New tokens are set aside at the longer transcript's own average cost, so the rule suits any
+script, speaking rate and difficulty. Repeated tokens cost Whisper next to nothing, so they earn nothing, and a loop is
+cut short just as an early stop is. What a real repetition costs is the decision to go on, and that is set aside where
+Whisper is sure of where the repetition ends.
 """
 
 import math

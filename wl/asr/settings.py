@@ -8,6 +8,7 @@ from wl.schema.limits import MAX_HYPOTHESES
 from wl.schema.settings import Precision, Settings
 
 AUTO = "auto"
+USUAL_BEAMS = 5  # Whisper's own number, for when no second pass was trained on a longer list
 
 
 class Guards(Settings):

@@ -1,7 +1,7 @@
-"""A Whisper decoder that works from stored speech frames: it proposes transcripts, and scores others."""
+"""A Whisper that is tuned on the user's data: it proposes transcripts, and scores others."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -9,45 +9,55 @@ import torch
 
 from wl.asr.checkpoint import Whisper
 from wl.asr.decoder import decoding_budget, decoding_size, tree_logits
-from wl.asr.encoder import Frames
+from wl.asr.encoder import Frames, encode, encode_each, encoded_frames, speech_frames
 from wl.asr.lists import Clip, NbestDecoder
 from wl.asr.settings import Guards, NbestSettings
 from wl.data.dataset import Utterance
 from wl.models.adapters import add_lora, load_adapter, mixed_precision, save_adapter
 from wl.models.prefix_tree import Branches, PrefixTree
 from wl.runtime.batching import map_batched
-from wl.runtime.hardware import best_device
+from wl.runtime.hardware import best_device, number_format
+from wl.schema.config import Config
 from wl.schema.rows import Hypothesis
 
-LORA_TARGETS = r".*\.decoder\.layers\..*(_proj|fc\d)"
 
-
-def make_tunable(model: Any, lora_rank: int) -> None:
-    """The encoder and the embeddings stay frozen."""
+def make_tunable(model: Any, lora_rank: int, encoder: bool = False) -> None:
+    """The layers of the decoder, and perhaps of the encoder. The embeddings and convolutions stay frozen."""
+    sides = ["decoder", "encoder"] if encoder else ["decoder"]
     if lora_rank:
-        add_lora(model, lora_rank, LORA_TARGETS)
+        add_lora(model, lora_rank, rf".*\.({'|'.join(sides)})\.layers\..*(_proj|fc\d)")
     else:
-        model.model.decoder.layers.requires_grad_(True)
+        for side in sides:
+            getattr(model.model, side).layers.requires_grad_(True)
 
 
 @dataclass
-class TunedDecoder:
+class TunedWhisper:
     whisper: Whisper
+    padding_frames: int | None = None  # that its tuned encoder is trained through; None works from stored features
 
     def __post_init__(self) -> None:
         self._base = self.whisper.decoder_fingerprint  # as it was before tuning
+        if self.padding_frames:
+            self._base += self.whisper.encoder_fingerprint
+        self._taught: list[int] = []  # tokens that Whisper suppresses and the references hold
 
     @classmethod
-    def load(cls, name: str, lora_rank: int, dtype: torch.dtype) -> "TunedDecoder":
-        decoder = cls(Whisper.load(name, best_device(), dtype))
-        make_tunable(decoder.whisper.model, lora_rank)
-        return decoder
+    def load(cls, config: Config) -> "TunedWhisper":
+        whisper = Whisper.load(str(config.audio.encoder), best_device(), number_format(config.train.precision))
+        tuned = cls(whisper, config.decoder.padding_frames if config.decoder.tune_encoder else None)
+        make_tunable(whisper.model, config.decoder.lora_rank, bool(config.decoder.tune_encoder))
+        return tuned
 
-    def save(self, path: Path, dev_wer: float) -> None:
-        save_adapter(path, self.whisper.model, self.whisper.name, self._base, dev_wer)
+    def save(self, path: Path, **notes: Any) -> None:
+        save_adapter(path, self.whisper.model, self.whisper.name, self._base, taught=self._taught, **notes)
 
     def restore(self, path: Path) -> None:
-        load_adapter(path, self.whisper.model, self.whisper.name, self._base)
+        self.teach(load_adapter(path, self.whisper.model, self.whisper.name, self._base).get("taught", []))
+
+    def teach(self, tokens: Sequence[int]) -> None:
+        """Let it write these tokens."""
+        self._taught += self.whisper.allow(tokens)
 
     @property
     def embeddings(self) -> torch.Tensor:
@@ -55,20 +65,32 @@ class TunedDecoder:
         return self.whisper.model.model.decoder.embed_tokens.weight
 
     @torch.no_grad()
+    def encoded(self, utterances: Sequence[Utterance]) -> list[Utterance]:
+        """With the tuned encoder's output attached, where there is one."""
+        if not self.padding_frames:
+            return list(utterances)
+        fresh = [each for each in utterances if each.encoded is None]
+        clips = [each.load_samples() for each in fresh]
+        with mixed_precision(self.embeddings):
+            outputs = encode_each(self.whisper.model, clips, self.padding_frames)
+        done = (
+            replace(each, encoded=output, frames=speech_frames(clip))
+            for each, output, clip in zip(fresh, outputs, clips, strict=True)
+        )
+        return [each if each.encoded else next(done) for each in utterances]
+
+    @torch.no_grad()
     def propose(self, utterances: Sequence[Utterance], beams: int) -> list[tuple[Hypothesis, ...]]:
-        # Its no-speech token was never trained on speech frames alone, and selection has other candidates to try.
-        lister = NbestDecoder(self.whisper, NbestSettings(n=beams, guards=Guards(no_speech=None, temperatures=())))
+        # The first pass has judged silence, and selection has other candidates to try.
+        decoder = NbestDecoder(self.whisper, NbestSettings(n=beams, guards=Guards(no_speech=None, temperatures=())))
 
         def propose_batch(batch: list[Utterance]) -> list[tuple[Hypothesis, ...]]:
-            return lister.lists(self.frames(batch), [Clip(each.frames, each.language) for each in batch])
+            batch = self.encoded(batch)
+            return decoder.lists(self.frames(batch), [Clip(each.frames, each.language) for each in batch])
 
+        sizes = [self.size(utterance, beams) for utterance in utterances]
         with mixed_precision(self.embeddings):
-            return map_batched(
-                propose_batch,
-                utterances,
-                [decoding_size(each.frames, beams) for each in utterances],
-                decoding_budget(self.whisper.model),
-            )
+            return map_batched(propose_batch, utterances, sizes, decoding_budget(self.whisper.model))
 
     @torch.no_grad()
     def score(self, utterances: Sequence[Utterance], texts: Sequence[Sequence[str]]) -> list[list[float]]:
@@ -85,7 +107,7 @@ class TunedDecoder:
             frames = self.frames([utterances[row] for row in rows])
             return tree.by_row(tree.logprobs(tree_logits(self.whisper.model, frames, tree)))
 
-        sizes = [decoding_size(utterance.frames, tree.size) for utterance, tree in zip(utterances, trees, strict=True)]
+        sizes = [self.size(utterance, tree.size) for utterance, tree in zip(utterances, trees, strict=True)]
         with mixed_precision(self.embeddings):
             scores = map_batched(score_batch, range(len(trees)), sizes, decoding_budget(self.whisper.model))
         return [
@@ -96,6 +118,18 @@ class TunedDecoder:
     def branches(self, utterance: Utterance, texts: Sequence[str]) -> Branches:
         return Branches(self.whisper.prompt(utterance.language), [self.whisper.tokens(text) for text in texts])
 
-    def frames(self, utterances: Sequence[Utterance]) -> Frames:
-        features = [utterance.load_features() for utterance in utterances]
-        return Frames.stack(features, self.embeddings.device, self.embeddings.dtype)
+    def size(self, utterance: Utterance, tokens: int) -> int:
+        """What it takes of a batch's budget."""
+        model, frames = self.whisper.model, utterance.frames
+        return decoding_size(
+            encoded_frames(model, frames, self.padding_frames) if self.padding_frames else frames, tokens
+        )
+
+    def frames(self, utterances: Sequence[Utterance], checkpointing: bool = False) -> Frames:
+        if not self.padding_frames:
+            features = [utterance.load_features() for utterance in utterances]
+            return Frames.stack(features, self.embeddings.device, self.embeddings.dtype)
+        if all(each.encoded for each in utterances):
+            return Frames.join([each.encoded for each in utterances if each.encoded])
+        clips = [utterance.load_samples() for utterance in utterances]
+        return encode(self.whisper.model, clips, self.padding_frames, checkpointing)

@@ -11,7 +11,7 @@ class Control(StrEnum):
 
 
 def correct(
-    data: Annotated[Path, Argument(metavar="DATA", help="An n-best dataset, or any recogniser's n-best file.")],
+    data: Annotated[Path, Argument(metavar="DATA", help="A manifest of clips, an n-best dataset, or any n-best file.")],
     model: Annotated[str, Option(metavar="RUN", help="A folder made by `wl train`, or a hub id.")],
     out: Annotated[Path, Option("--out", "-o", help="The corrected rows, as JSON Lines. A rerun continues.")],
     all_parts: Annotated[
@@ -25,11 +25,11 @@ def correct(
     encoder: Annotated[str | None, Option(help="Where the run's encoder is, if it has moved.")] = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace output made from other input.")] = False,
 ) -> None:
-    """Correct n-best lists with a trained run.
+    """Correct clips or n-best lists with a trained run.
 
     \b
     Example:
-      wl correct data/test --model run -o corrected.jsonl
+      wl correct test.jsonl --model run -o corrected.jsonl
     """
     from wl.correction import job
 

@@ -6,6 +6,7 @@ from typer import Option, echo
 
 # Sized to finish in a few minutes on a laptop's processor.
 RECIPE = {"llm.name": "HuggingFaceTB/SmolLM2-135M-Instruct", "train.epochs": 1, "decoder.epochs": 2, "decoder.beams": 4}
+FIRST_PASS = {"asr": "openai/whisper-tiny", "encoder": "openai/whisper-base", "language": "en", "n": 8}
 EXAMPLES = 4
 
 
@@ -24,7 +25,7 @@ def demo(out: Annotated[Path, Option("--out", "-o", help="Where to keep what it 
     corpus = Path(str(files("wl") / "demo_corpus"))
     notify("1/4 Listening: whisper-tiny proposes hypotheses, and whisper-base encodes the audio")
     train, dev, test = (
-        wl.nbest(corpus / f"{split}.jsonl", out / split, spell_numbers=True, n=8) for split in ("train", "dev", "test")
+        wl.nbest(corpus / f"{split}.jsonl", out / split, **FIRST_PASS) for split in ("train", "dev", "test")
     )
     notify("2/4 Training the second pass")
     run = wl.train(train, out / "run", dev=dev, overrides=RECIPE)

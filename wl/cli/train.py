@@ -10,7 +10,7 @@ def train(
         Argument(metavar="[PRESET|FILE.yaml] [KEY=VALUE]...", help="With no preset, a recipe that suits the data."),
     ] = None,
     data: Annotated[
-        list[Path] | None, Option("--train", help="An n-best dataset or file with references. Repeat it to mix sets.")
+        list[Path] | None, Option("--train", help="Clips or n-best lists, with references. Repeat it to mix sets.")
     ] = None,
     dev: Annotated[Path | None, Option(help="Validation data. By default, split off the first --train.")] = None,
     out: Annotated[Path | None, Option("--out", "-o", help="The run folder. A rerun continues in it.")] = None,
@@ -18,10 +18,11 @@ def train(
         bool, Option("--dry-run", help="Print the config, parameter counts and memory, and load no weights.")
     ] = False,
 ) -> None:
-    """Train the second pass.
+    """Tune Whisper and train the second pass.
 
     \b
     Examples:
+      wl train --train clips.jsonl -o run
       wl train --train data/train --dev data/dev -o run
       wl train wl-m --train data/train -o run train.learning_rate=5e-4
     """
@@ -40,5 +41,4 @@ def train(
         echo(planning.dry_run(data or [], dev=dev, preset=preset, overrides=overrides))
     elif data and out:
         run = recipe.train(data, out, dev=dev, preset=preset, overrides=overrides)
-        results = ", ".join(f"{name.replace('_', ' ')} {wer:.2f}" for name, wer in run.outcome.dev_wer.items())
-        echo(f"{out}: dev WER {results}")
+        echo(f"{out}: {run.outcome.summary}")

@@ -1,25 +1,28 @@
 """The second pass, from a trained run."""
 
 import math
-from collections.abc import Collection, Sequence
+import threading
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 from torch import Tensor
 
-from wl.asr.settings import NbestSettings
-from wl.asr.tuned import TunedDecoder
-from wl.correction.pool import Pooler
-from wl.correction.run import Plan, Run, weights_path
+from wl.asr.settings import USUAL_BEAMS, NbestSettings
+from wl.correction.components import AUDIO, ENCODER_LIST, FEATURES, PromptedLlm, component_needs, load_components
+from wl.correction.pipeline import Pipeline
+from wl.correction.pool import Pool
+from wl.correction.run import Run
 from wl.correction.selection import Choice
 from wl.data.dataset import Dataset, Utterance
-from wl.llm.corrector import LlmCorrector
-from wl.runtime.hardware import number_format
 from wl.runtime.progress import notify
 from wl.schema.errors import WlError
 from wl.schema.limits import MAX_HYPOTHESES
 from wl.schema.rows import Hypothesis, Row
+
+WRITING = ("decoder", "llm")  # the components whose own output a row's `parts` holds
 
 
 def load(
@@ -31,46 +34,48 @@ def load(
     no weight, so that a report can show them.
     """
     opened = Run.open(run)
-    moved = {"config.llm.name": llm, "config.audio.encoder": encoder, "nbest.encoder": opened.plan.nbest and encoder}
-    opened = replace(opened, plan=opened.plan.updated({key: name for key, name in moved.items() if name}))
-    plan, selection = opened.plan, opened.outcome.selection
-    parts = ["llm"] if selection is None else selection.parts
-    if all_parts:
-        parts += [part for part in ("decoder", "llm") if getattr(plan.config, part).enabled]
-    return Corrector(opened, load_parts(plan, opened.folder, parts), parts)
-
-
-def load_parts(plan: Plan, folder: Path, parts: Collection[str]) -> Pooler:
-    config = plan.config
-    pooler = Pooler(plan.style, beams=config.decoder.beams)
-    if "decoder" in parts:
-        dtype = number_format(config.train.precision)
-        pooler.decoder = TunedDecoder.load(str(config.audio.encoder), config.decoder.lora_rank, dtype)
-        pooler.decoder.restore(weights_path(folder, "decoder"))
-    if "llm" in parts or "plain_llm" in parts:
-        pooler.writer = LlmCorrector.load(config, plan.style)
-        pooler.writer.restore(weights_path(folder, "llm"))
-        if "plain_llm" not in parts and not config.llm.four_bit:
-            pooler.writer.model.merge_lora()
-    return pooler
+    moved = {"config.llm.name": llm, "config.audio.encoder": encoder}
+    if lists := opened.plan.nbest:
+        moved |= {"nbest.encoder": encoder, "nbest.asr": encoder if lists.asr == lists.encoder else None}
+    plan = opened.plan.updated({key: name for key, name in moved.items() if name})
+    return Corrector(replace(opened, plan=plan), all_parts)
 
 
 class Corrector:
-    def __init__(self, run: Run, pooler: Pooler, parts: Collection[str]) -> None:
-        self.run, self._pooler, self._parts = run, pooler, parts
+    """Holds a run's models for any number of calls, from any thread."""
+
+    def __init__(self, run: Run, all_parts: bool = False) -> None:
+        self.run, self._lock = run, threading.Lock()
+        plan, outcome, needs = run.plan, run.outcome, component_needs(run.plan)
+        used = {"list", "llm"} if outcome.selection is None else needs.keys() & outcome.selection.weights
+        used |= {need for name in used for need in needs[name] if need in needs}
+        shown = needs.keys() & WRITING if all_parts else set()
+        components = load_components(plan, run.folder, used | shown)
+        self._pipeline = Pipeline(
+            plan.config.pool,
+            [component for component in components if component.name in used],
+            [component for component in components if component.name not in used],
+        )
+        self._untrained = None
+        if outcome.baseline and run.domain:
+            self._untrained = Pipeline(plan.config.pool, load_components(plan, run.folder, outcome.baseline.weights))
+            components += self._untrained.components
+        self._components = components
+        self.needs = frozenset(need for component in components for need in component.needs)
 
     @property
-    def needs_features(self) -> bool:
-        return "decoder" in self._parts or ("llm" in self._parts and self.run.plan.config.audio.enabled)
-
-    @property
-    def nbest_settings(self) -> NbestSettings | None:
-        """The first pass that the run expects; None if it was trained on another recogniser's lists."""
-        plan = self.run.plan
+    def nbest_settings(self) -> NbestSettings:
+        """The first pass that the run expects, without the work that none of its components reads."""
+        settings = self.run.plan.nbest or NbestSettings(encoder=None, n=USUAL_BEAMS)
+        if settings.given_lists:
+            raise WlError(
+                f"{self.run.folder} was trained on another recogniser's lists, so it needs them: "
+                "join them to the audio with `wl nbest --lists`, and give that dataset to `wl correct`"
+            )
         changes: dict[str, object] = {"remove_reference": False}
-        if not (plan.config.listens and {"encoder", "llm"} & {*self._parts}):  # nothing reads the encoder's own list
-            changes |= {"encoder_n": 0} if self.needs_features else {"encoder": None}
-        return plan.nbest and plan.nbest.updated(changes)
+        if ENCODER_LIST not in self.needs:
+            changes |= {"encoder_n": 0} if FEATURES in self.needs else {"encoder": None}
+        return settings.updated(changes)
 
     def correct(self, hypotheses: Sequence[str]) -> str:
         """The transcript for one list of hypotheses, best first."""
@@ -83,31 +88,40 @@ class Corrector:
         rows = [Row(str(number), hypotheses=tuple(map(Hypothesis, texts))) for number, texts in enumerate(lists, 1)]
         return [row.corrected or "" for row in self.correct_rows(rows)]
 
-    def correct_rows(self, rows: Sequence[Row], features: Sequence[Tensor | None] | None = None) -> list[Row]:
-        """`features` are those of `FirstPass(self.nbest_settings)`, one for each row."""
-        spoken = (self.nbest_settings and self.nbest_settings.language) or "en"
-        utterances = [
-            Utterance(row)
-            if frames is None
-            else Utterance(row, partial(Tensor.detach, frames), len(frames), row.extra.get("language", spoken))
-            for row, frames in zip(rows, features or [None] * len(rows), strict=True)
-        ]
-        if self.needs_features and any(utterance.features is None for utterance in utterances):
-            raise WlError(self._no_features("these lists"))
+    def correct_rows(
+        self,
+        rows: Sequence[Row],
+        features: Sequence[Tensor | None] | None = None,
+        clips: Sequence[np.ndarray] | None = None,
+    ) -> list[Row]:
+        """`features` are those of `FirstPass(self.nbest_settings)`. `clips` take the place of the rows' audio files."""
+        utterances = [Utterance.of(row, self.run.language) for row in rows]
+        for index, utterance in enumerate(utterances):
+            if features and (frames := features[index]) is not None:
+                utterance = replace(utterance, features=partial(Tensor.detach, frames), frames=len(frames))
+            utterances[index] = replace(utterance, samples=clips[index].view) if clips else utterance
+        self._require_inputs(utterances, "these lists")
         return self.correct_utterances(utterances)
 
     def check(self, dataset: Dataset) -> None:
         """Refuse data that the run cannot use, and say what would make its WER misleading."""
-        if self.needs_features and self.run.plan.encoder:
-            if dataset.encoder is None:
-                raise WlError(self._no_features(dataset.path))
-            self.run.plan.encoder.require(dataset.encoder, dataset.path)
-        if writer := self._pooler.writer:
-            for row in dataset.rows:
-                writer.plan(row)  # refuses an overlong row now, not hours in
-        if self.run.plan.nbest and dataset.settings:
-            for key in ("asr", "language", "search", "spell_numbers"):
-                if (theirs := dataset.settings[key]) != (ours := getattr(self.run.plan.nbest, key)):
+        plan = self.run.plan
+        if FEATURES in self.needs and plan.encoder and dataset.encoder:
+            plan.encoder.require(dataset.encoder, dataset.path)
+        self._require_inputs(dataset.utterances, dataset.path)
+        if AUDIO in self.needs and (gone := next((row for row in dataset.rows if not row.has_audio), None)):
+            raise WlError(
+                f"{self.run.folder} has a tuned encoder, so it needs the audio, and {gone.audio} (id {gone.id}) is "
+                "missing; put it back, or train with decoder.tune_encoder=false"
+            )
+        for component in self._components:
+            if isinstance(component, PromptedLlm):
+                for row in dataset.rows:
+                    component.llm.plan(row)  # refuses an overlong row now, not hours in
+        if plan.nbest and dataset.settings:
+            for key in ("asr", "given_lists", "language", "search", "spell_numbers"):
+                theirs, ours = dataset.settings[key], getattr(plan.nbest, key)
+                if theirs != ours and None not in (theirs, ours):
                     notify(f"{dataset.path} was made with {key}={theirs}, but the run was trained with {key}={ours}")
         if seen := self.run.seen(dataset.rows):
             notify(f"The run has seen {len(seen):,} of these rows in training (first: id {seen[0].id})")
@@ -115,36 +129,53 @@ class Corrector:
     def correct_utterances(self, utterances: Sequence[Utterance]) -> list[Row]:
         """One row out for each in, in order."""
         spoken = [utterance for utterance in utterances if not is_silent(utterance.row)]
-        results = iter(self._correct_speech(spoken))
-        silence = Choice("", "first_pass", 1.0), dict.fromkeys({"decoder", "llm"} & {*self._parts}, "")
+        with self._lock:  # the plain LLM's score switches the adapters off for a while
+            pools = self._pipeline.pools(spoken, scored=self.run.outcome.selection is not None)
+        results = zip(self._choices(pools), pools, strict=True)
+        writers = [name for name in WRITING if any(component.name == name for component in self._components)]
         output, rows = self.run.plan.style.output, []
         for row in (utterance.row for utterance in utterances):
-            (text, source, confidence), alone = silence if is_silent(row) else next(results)
-            parts = {part: output(alone[part]) for part in sorted(alone)}
+            (text, source, confidence), pool = (
+                (Choice("", "first_pass", 1.0), None) if is_silent(row) else next(results)
+            )
+            parts = {name: output(pool.favourite(name)) if pool else "" for name in writers}
             rows.append(
                 replace(row, corrected=output(text), source=source, confidence=round(confidence, 4), parts=parts)
             )
         return rows
 
-    def _correct_speech(self, utterances: Sequence[Utterance]) -> list[tuple[Choice, dict[str, str]]]:
-        if selection := self.run.outcome.selection:
-            return [(selection.choose(pool), pool.alone) for pool in self._pooler.pools(utterances, self._parts)]
-        assert self._pooler.writer is not None
-        style = self.run.plan.style
-        choices = [
-            Choice(style.target(text), "llm", math.exp(logprob))
-            if text
-            else Choice(style.candidate(utterance.row.first_pass), "fallback", 0.0)
-            for utterance, (text, logprob) in zip(utterances, self._pooler.writer.write(utterances), strict=True)
+    def _choices(self, pools: Sequence[Pool]) -> list[Choice]:
+        selection, baseline, domain = self.run.outcome.selection, self.run.outcome.baseline, self.run.domain
+        if selection is None:
+            return list(map(_llm_alone, pools))
+        choices = list(map(selection.choose, pools))
+        if not (self._untrained and baseline and domain):
+            return choices
+        plain = map(baseline.choose, self._untrained.pools([pool.utterance for pool in pools]))
+        return [
+            other._replace(source="untuned") if domain.excludes(other.text, pool.utterance.language, choice) else choice
+            for choice, other, pool in zip(choices, plain, pools, strict=True)
         ]
-        return [(choice, {"llm": choice.text}) for choice in choices]
 
-    def _no_features(self, what: object) -> str:
-        encoder = self.run.plan.config.audio.encoder
-        return (
-            f"{self.run.folder} listens to the audio, and {what} came without features: make them with "
-            f"`wl nbest --encoder {encoder}`, or train on text alone with audio.enabled=false decoder.enabled=false"
-        )
+    def _require_inputs(self, utterances: Sequence[Utterance], what: object) -> None:
+        lacking = {
+            FEATURES: any(each.features is None for each in utterances),
+            AUDIO: any(each.samples is None for each in utterances),
+            ENCODER_LIST: any(not each.row.encoder_hypotheses and not is_silent(each.row) for each in utterances),
+        }
+        if need := next((need for need, lacks in lacking.items() if lacks and need in self.needs), None):
+            raise WlError(
+                f"{self.run.folder} listens to the audio, and {what} came without {need}: make a dataset with "
+                f"`wl nbest --encoder {self.run.plan.config.audio.encoder}` and the run's other settings, "
+                "or train on text alone with audio.enabled=false decoder.enabled=false"
+            )
+
+
+def _llm_alone(pool: Pool) -> Choice:
+    """The paper's way."""
+    for text, logprob in pool.proposals["llm"]:
+        return Choice(text, "llm", math.exp(logprob or 0))
+    return Choice(pool.texts[0], "fallback", 0.0)
 
 
 def is_silent(row: Row) -> bool:

@@ -1,4 +1,4 @@
-"""`wl correct`: n-best data and a run in, corrected rows out."""
+"""`wl correct`: audio or n-best data and a run in, corrected rows out."""
 
 import shutil
 from collections.abc import Iterator, Sequence
@@ -6,9 +6,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
-from wl.correction.corrector import load
+from wl.asr.generation import make_dataset
+from wl.correction.corrector import Corrector, load
 from wl.data.dataset import Dataset, Utterance
 from wl.data.jsonl import write_rows
+from wl.data.readers import holds_lists, read_clips
 from wl.runtime import ranks
 from wl.runtime.batching import map_batched
 from wl.runtime.hardware import best_device
@@ -33,13 +35,47 @@ def correct(
     control: Control | None = None,
     overwrite: bool = False,
 ) -> Path:
-    """Write one corrected row to `out` for each row of `data`, in order. A rerun continues.
+    """Write one corrected row to `out` for each row of `data`, which has lists or audio, in order. A rerun continues.
 
     `control` gives each utterance another's features, or all that the encoder made of another's audio.
     """
-    out, dataset = Path(out), Dataset.open(data)
+    out = Path(out)
+    if out.is_dir():
+        raise WlError(f"{out} is a folder; give a file name for the corrected rows")
+    if out.suffix.lower() in (".csv", ".tsv"):
+        raise WlError(f"{out}: corrected rows are JSON Lines; `wl evaluate --utterances` makes a table of them")
     corrector = load(model, llm=llm, encoder=encoder, all_parts=all_parts)
-    corrector.check(dataset)
+    if dataset := Dataset.open(data, corrector.run.language) if holds_lists(data) else None:
+        corrector.check(dataset)
+        rows = dataset.rows
+    else:
+        first_pass = corrector.nbest_settings.model_dump()
+        with ranks.first_rank_first():  # it may unpack embedded audio
+            rows = read_clips(str(data), out.with_name(f".{out.name}.audio"))
+
+    # The record stays after the job, so that a later one can tell whether `out` is its own.
+    folder = out.with_name(f".{out.name}.work")
+    settings = {"input": digest(rows), "run": corrector.run.digest, "parts": all_parts, "control": control}
+    refusal = f"{out} was made from other input or settings; choose another name, or pass --overwrite"
+    state = [out.exists() and out.stat().st_size > 0, folder.exists(), (folder / "chunks").exists()]
+    exists, begun, unfinished = ranks.gather(state)[0]
+    if exists and not begun and not overwrite:
+        raise WlError(refusal)
+    with claimed_by_all(folder, "job.json", settings, refusal=refusal, restart=overwrite or not (exists or unfinished)):
+        if exists and not unfinished and not overwrite:
+            return out
+        (folder / "chunks").mkdir(exist_ok=True)  # marks the job as unfinished
+        if dataset is None:
+            dataset = Dataset.open(make_dataset(rows, folder / "chunks" / "dataset", first_pass))
+            corrector.check(dataset)
+        chunks = _correct_chunks(corrector, dataset, folder / "chunks", control)
+        if ranks.rank() == 0:
+            write_rows(out, saved_rows(chunks))
+            shutil.rmtree(folder / "chunks")
+    return out
+
+
+def _correct_chunks(corrector: Corrector, dataset: Dataset, folder: Path, control: Control | None) -> list[Chunk]:
     utterances = _with_anothers(dataset.utterances, control) if control else dataset.utterances
     by_id = {utterance.row.id: utterance for utterance in utterances}
 
@@ -55,28 +91,9 @@ def correct(
                 for new, old in zip(corrected, rows, strict=True)
             ]
 
-    # The record stays after the job, so that a later one can tell whether `out` is its own.
-    folder, run = out.with_name(f".{out.name}.work"), corrector.run
-    settings = {
-        "input": digest(dataset.rows),
-        "run": digest([run.plan.data, run.plan.config.train, run.outcome]),
-        "parts": all_parts,
-        "control": control,
-    }
-    refusal = f"{out} was made from other input or settings; choose another name, or pass --overwrite"
-    exists, begun, unfinished = ranks.gather([path.exists() for path in (out, folder, folder / "chunks")])[0]
-    if exists and not begun and not overwrite:
-        raise WlError(refusal)
-    with claimed_by_all(folder, "job.json", settings, refusal=refusal, restart=overwrite or not (exists or unfinished)):
-        if exists and not unfinished and not overwrite:
-            return out
-        (folder / "chunks").mkdir(exist_ok=True)  # marks the job as unfinished
-        chunks = split_into_chunks(dataset.rows, folder / "chunks")
-        work_through([chunk for chunk in chunks if not chunk[0].exists()], work, "Correcting", "rows")
-        if ranks.rank() == 0:
-            write_rows(out, saved_rows(chunks))
-            shutil.rmtree(folder / "chunks")
-    return out
+    chunks = split_into_chunks(dataset.rows, folder)
+    work_through([chunk for chunk in chunks if not chunk[0].exists()], work, "Correcting", "rows")
+    return chunks
 
 
 def _with_anothers(utterances: Sequence[Utterance], control: Control) -> list[Utterance]:

@@ -1,10 +1,13 @@
 """A run folder: what `wl train` leaves, and `wl correct` reads."""
 
+import hashlib
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from wl.asr.settings import NbestSettings
+from wl.correction.domain import Domain
 from wl.correction.selection import Selection
 from wl.data.dataset import Encoder
 from wl.models.pretrained import fetch
@@ -13,11 +16,14 @@ from wl.schema.errors import WlError
 from wl.schema.rows import Row
 from wl.schema.settings import Settings
 from wl.schema.style import Style
+from wl.scoring.units import RATE_NAMES, Unit
+from wl.storage.chunks import digest
 from wl.storage.files import read_record
 
 PLAN_FILE = "run.json"
 OUTCOME_FILE = "outcome.json"
 SEEN_FILE = "seen.json"
+DOMAIN_FILE = "domain.json"
 
 
 class Plan(Settings):
@@ -29,12 +35,30 @@ class Plan(Settings):
     encoder: Encoder | None
     data: dict[str, str]  # digests of the train and dev rows
 
+    @property
+    def has_encoder_list(self) -> bool:
+        """Whether the training rows held a second list, from the encoder's own Whisper."""
+        lists = self.nbest
+        return bool(lists and (lists.given_lists or (lists.encoder not in (None, lists.asr) and lists.encoder_n)))
+
 
 class Outcome(Settings):
     """Written last, so it marks the run as whole."""
 
     selection: Selection | None  # None takes whatever the LLM writes
     dev_wer: dict[str, float]
+    baseline: Selection | None = None  # gives the best untrained system's transcript
+    unit: Unit = "word"  # of `dev_wer`
+
+    @property
+    def summary(self) -> str:
+        """The dev results, ending with what training gained over not training."""
+        wers = ", ".join(f"{name.replace('_', ' ')} {wer:.2f}" for name, wer in self.dev_wer.items())
+        before = min(self.dev_wer[name] for name in ("first_pass", "encoder") if name in self.dev_wer)
+        after = self.dev_wer["corrected" if self.selection else "llm"]
+        return (
+            f"dev {RATE_NAMES[self.unit]} {wers}. The best untrained system has {before:.2f}, and this run {after:.2f}."
+        )
 
 
 @dataclass(frozen=True)
@@ -53,6 +77,25 @@ class Run:
         if not (folder / OUTCOME_FILE).exists():
             raise WlError(f"{name} is unfinished: run its `wl train` command again to continue it")
         return cls(folder, plan, Outcome.parse(read_record(folder / OUTCOME_FILE), folder / OUTCOME_FILE))
+
+    @cached_property
+    def domain(self) -> Domain | None:
+        """None for a run that trusts its training on every row."""
+        path = self.folder / DOMAIN_FILE
+        return Domain.parse(read_record(path), path) if path.exists() else None
+
+    @property
+    def language(self) -> str:
+        """Of rows that name none, and were not recognised by `wl nbest`."""
+        told = self.plan.nbest and self.plan.nbest.language
+        return told or (self.domain.languages[0] if self.domain else "en")
+
+    @property
+    def digest(self) -> str:
+        """Of all that decides its output."""
+        paths = sorted(self.folder.glob("*.safetensors"))
+        weights = [hashlib.sha256(path.read_bytes()).hexdigest() for path in paths]
+        return digest([self.plan.data, self.plan.style, self.plan.config.pool, self.outcome, *weights])
 
     def seen(self, rows: Iterable[Row]) -> list[Row]:
         """Those of `rows` that the run was trained or validated on."""

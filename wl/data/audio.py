@@ -48,6 +48,13 @@ def load_clips(rows: Sequence[Row]) -> Iterator[np.ndarray | WlError]:
                 yield clip
 
 
+def load_clip(row: Row) -> np.ndarray:
+    (clip,) = load_clips([row])
+    if isinstance(clip, WlError):
+        raise clip
+    return clip
+
+
 class _ClipReader:
     """An open file that gives any stretch of itself for the cost of that stretch."""
 

@@ -1,16 +1,19 @@
 """N-best data as the second pass sees it: rows, each with its features if there are any."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 from torch import Tensor
 
+from wl.data.audio import load_clip
 from wl.data.features import FeatureStore
 from wl.data.readers import DATASET_RECORD, read_rows
 from wl.schema.errors import WlError
+from wl.schema.languages import language_code
 from wl.schema.rows import Row
 from wl.storage.files import read_record
 
@@ -35,13 +38,26 @@ class Encoder(NamedTuple):
 class Utterance:
     row: Row
     features: Callable[[], Tensor] | None = None  # loads [frames, width]
-    frames: int = 0
+    frames: int = 0  # of speech
     language: str = "en"
+    samples: Callable[[], np.ndarray] | None = None  # loads the clip
+    encoded: tuple[Tensor, Tensor] | None = None  # a tuned encoder's states and their bias, once it has run
+
+    @classmethod
+    def of(cls, row: Row, language: str) -> "Utterance":
+        """In `language`, unless the row names its own."""
+        samples = partial(load_clip, row) if row.audio else None
+        return cls(row, language=language_code(row.language) or language, samples=samples)
 
     def load_features(self) -> Tensor:
         if self.features is None:
             raise WlError(f"id {self.row.id} has no audio features")
         return self.features()
+
+    def load_samples(self) -> np.ndarray:
+        if self.samples is None:
+            raise WlError(f"id {self.row.id} has no audio")
+        return self.samples()
 
 
 @dataclass(frozen=True)
@@ -52,31 +68,34 @@ class Dataset:
     settings: dict[str, Any] | None = None  # of `wl nbest`; None for another recogniser's lists
 
     @classmethod
-    def open(cls, path: Path | str) -> "Dataset":
-        """A dataset folder, a file of rows inside one, or any n-best file."""
+    def open(cls, path: Path | str, language: str = "en") -> "Dataset":
+        """A dataset folder, a file of rows inside one, or any n-best file. `language` is for rows that have none."""
         path = Path(path)
         rows = read_rows(path)
         if bare := next((row for row in rows if not row.hypotheses), None):
             raise WlError(f"{path}: id {bare.id} has no hypotheses; `wl nbest` makes them from audio")
-        folder = path if path.is_dir() else path.parent
-        if not (folder / DATASET_RECORD).exists():
-            return cls(path, [Utterance(row) for row in rows])
-        record = read_record(folder / DATASET_RECORD)
-        settings = record["settings"]
-        if settings["encoder"] is None:
-            return cls(path, [Utterance(row) for row in rows], settings=settings)
+        folder, record = _folder_and_record(path)
+        settings = record.get("settings")
+        utterances = [Utterance.of(row, (settings and settings["language"]) or language) for row in rows]
+        if not settings or settings["encoder"] is None:
+            return cls(path, utterances, settings=settings)
         store = FeatureStore(folder / CHUNKS_FOLDER)
         utterances = [
-            Utterance(
-                row,
-                partial(store.__getitem__, row.id),
-                store.frames(row.id),
-                settings["language"] or row.extra["language"],
-            )
-            for row in rows
+            replace(each, features=partial(store.__getitem__, each.row.id), frames=store.frames(each.row.id))
+            for each in utterances
         ]
         return cls(path, utterances, Encoder(settings["encoder"], record["encoder_fingerprint"]), settings)
 
     @property
     def rows(self) -> list[Row]:
         return [utterance.row for utterance in self.utterances]
+
+
+def stored_settings(path: Path) -> dict[str, Any] | None:
+    """Those of the `wl nbest` that began this dataset, if one did."""
+    return _folder_and_record(path)[1].get("settings")
+
+
+def _folder_and_record(path: Path) -> tuple[Path, dict[str, Any]]:
+    folder = path if path.is_dir() else path.parent
+    return folder, read_record(folder / DATASET_RECORD) if (folder / DATASET_RECORD).exists() else {}

@@ -4,6 +4,7 @@ import re
 from codecs import BOM_UTF8
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 
 from wl.data import hub_datasets
@@ -31,6 +32,16 @@ def iter_rows(path: Path) -> Iterator[Row]:
 
 def read_rows(path: Path | str) -> list[Row]:
     return list(iter_rows(Path(path)))
+
+
+def holds_lists(source: Path | str) -> bool:
+    """Whether it is a dataset or an n-best file, and not audio that has yet to be recognised."""
+    path = Path(source)
+    if path.is_dir():
+        return (path / DATASET_RECORD).exists() or (path / DATASET_ROWS).exists()
+    if not path.exists() or path.name == "wav.scp" or path.suffix.lower() in (".parquet", *AUDIO_SUFFIXES):
+        return False
+    return any(row.hypotheses or not row.audio for row in islice(iter_rows(path), 1))
 
 
 def read_clips(source: str, audio_folder: Path, split: str | None = None) -> list[Row]:

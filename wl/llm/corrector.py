@@ -51,8 +51,8 @@ class LlmCorrector:
         tokenizer = AutoTokenizer.from_pretrained(fetch(config.llm.name, SETTINGS_FILES), trust_remote_code=False)
         return cls(model, tokenizer, config, style)
 
-    def save(self, path: Path, dev_wer: float) -> None:
-        save_adapter(path, self.model, *self._base, dev_wer)
+    def save(self, path: Path, **notes: Any) -> None:
+        save_adapter(path, self.model, *self._base, **notes)
 
     def restore(self, path: Path) -> None:
         load_adapter(path, self.model, *self._base)

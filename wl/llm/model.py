@@ -11,7 +11,7 @@ from transformers import AutoConfig, AutoModelForCausalLM, BitsAndBytesConfig
 
 from wl.asr.encoder import Frames
 from wl.llm.fusion import ATTENTION, FusedBatch, Fusion, head_width
-from wl.models.adapters import add_lora
+from wl.models.adapters import add_lora, lora_layers
 from wl.models.prefix_tree import PrefixTree
 from wl.models.pretrained import SETTINGS_FILES, fetch, load_pretrained
 from wl.runtime.hardware import batch_budget, best_device, number_format
@@ -109,17 +109,9 @@ class AdaptedLlm(nn.Module):
         """[continuations]. Logits are computed only where a continuation needs them."""
         return tree.logprobs(self.logits(tree.predicting(self(tree.tokens, tree.positions, tree.visible, fused))))
 
-    def merge_lora(self) -> None:
-        """Fold LoRA into the base weights: faster, but the plain model is gone."""
-        for layer in self._lora_layers():
-            layer.merge()
-
-    def _lora_layers(self) -> list[Any]:
-        return [module for module in self.base.modules() if hasattr(module, "lora_A")]
-
     @contextmanager
     def without_lora(self) -> Iterator[None]:
-        layers = self._lora_layers()
+        layers = lora_layers(self.base)
         for layer in layers:
             layer.enable_adapters(False)
         try:

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 from rapidfuzz.distance import Levenshtein
 
+from wl.scoring.units import joined, units
+
 ALPACA = (
     "Below is an instruction that describes a task, paired with an input that provides further context. "
     "Write a response that appropriately completes the request.\n\n"
@@ -25,16 +27,16 @@ def compact_prompt(*lists: Sequence[str]) -> str:
 
 def disputes(hypotheses: Sequence[str]) -> str:
     """The best hypothesis, with the others' readings where they differ: `to [ boston | austin ] today`."""
-    best = hypotheses[0].split()
+    best = units(hypotheses[0])
     if not best:
         return " | ".join(hypotheses)
     readings = [[word] for word in best]
     for hypothesis in hypotheses[1:]:
-        for known, reading in zip(readings, _aligned(best, hypothesis.split()), strict=True):
+        for known, reading in zip(readings, _aligned(best, units(hypothesis)), strict=True):
             if reading not in known:
                 known.append(reading)
     slots = (known[0] if len(known) == 1 else f"[ {' | '.join(known)} ]" for known in readings)
-    return " ".join(" ".join(slots).split())
+    return joined(" ".join(slots).split())
 
 
 def _aligned(best: list[str], other: list[str]) -> list[str]:

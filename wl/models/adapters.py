@@ -21,6 +21,16 @@ def add_lora(model: Any, rank: int, targets: str) -> None:
             module.cast_input_dtype_enabled = False  # autocast would only cast it back
 
 
+def lora_layers(model: nn.Module) -> list[Any]:
+    return [module for module in model.modules() if hasattr(module, "lora_A")]
+
+
+def merge_lora(model: nn.Module) -> None:
+    """Fold LoRA into the base weights: faster, but the plain model is gone."""
+    for layer in lora_layers(model):
+        layer.merge()
+
+
 def trainable(module: nn.Module) -> dict[str, nn.Parameter]:
     return {name: weight for name, weight in module.named_parameters() if weight.requires_grad}
 
@@ -30,11 +40,12 @@ def mixed_precision(weight: Tensor) -> torch.autocast:
     return torch.autocast(weight.device.type, torch.bfloat16, enabled=weight.dtype == torch.bfloat16)
 
 
-def save_adapter(path: Path, module: nn.Module, base: str, fingerprint: str, dev_wer: float) -> None:
-    write_tensors(path, trainable(module), {"base": base, "fingerprint": fingerprint, "dev_wer": dev_wer})
+def save_adapter(path: Path, module: nn.Module, base: str, fingerprint: str, **notes: Any) -> None:
+    write_tensors(path, trainable(module), {"base": base, "fingerprint": fingerprint, **notes})
 
 
-def load_adapter(path: Path, module: nn.Module, base: str, fingerprint: str) -> None:
+def load_adapter(path: Path, module: nn.Module, base: str, fingerprint: str) -> dict[str, Any]:
+    """Returns the notes that it was saved with."""
     notes = read_notes(path)
     if notes["fingerprint"] != fingerprint:
         raise WlError(
@@ -42,6 +53,7 @@ def load_adapter(path: Path, module: nn.Module, base: str, fingerprint: str) -> 
             f"not on {base} (weights {fingerprint})"
         )
     assign(trainable(module), read_tensors(path), path)
+    return notes
 
 
 @torch.no_grad()

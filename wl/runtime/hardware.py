@@ -3,11 +3,14 @@
 import ctypes
 import os
 import platform
+from collections.abc import Callable
 from functools import cache
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
+from torch.utils.checkpoint import checkpoint
 
 from wl.schema.settings import Precision
 
@@ -63,6 +66,11 @@ def attend(queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor | None = 
         return scaled_dot_product_attention(queries, keys, values, bias)
     scores = (queries * queries.shape[-1] ** -0.5) @ keys.mT
     return (scores if bias is None else scores.add_(bias)).softmax(-1) @ values
+
+
+def recomputed(checkpointing: bool, layer: Callable[..., Any], *inputs: Any) -> Any:
+    """With `checkpointing`, the backward pass runs `layer` again in place of keeping its activations."""
+    return checkpoint(layer, *inputs, use_reentrant=False) if checkpointing else layer(*inputs)
 
 
 def as_bias(visible: Tensor, dtype: torch.dtype) -> Tensor:

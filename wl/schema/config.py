@@ -10,6 +10,8 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, Pos
 from wl.schema.errors import WlError
 from wl.schema.settings import Precision, Settings
 
+BATCH_SIZE = 16  # unless there are few rows
+
 
 class LlmConfig(Settings):
     enabled: bool = True
@@ -21,6 +23,7 @@ class LlmConfig(Settings):
     prompt_rows: NonNegativeInt = 0  # the paper's learned prompt
     first_layer: NonNegativeInt = 2  # the layers before it get neither of the paper's adapters
     loss_on_prompt: bool = False
+    reads_tuned_list: bool | None = None  # in place of the untuned Whisper's, once trained; None does if there is one
 
 
 class AudioConfig(Settings):
@@ -41,13 +44,14 @@ class Schedule(Settings):
         default=0.05, ge=0, lt=1
     )  # the share of the steps over which the rate rises; then it falls to 0
     weight_decay: NonNegativeFloat = 0.01
-    batch_size: PositiveInt = 16  # rows a step, over all ranks and micro-batches
+    batch_size: PositiveInt | None = None  # rows a step, over all ranks and micro-batches; None suits the data
     patience: PositiveInt = 3  # epochs without a better dev WER before stopping
 
 
 class DecoderConfig(Schedule):
     enabled: bool = True
-    epochs: PositiveInt | None = 4
+    tune_encoder: bool | None = None  # None does if the audio is at hand
+    padding_frames: PositiveInt | None = None  # that a tuned encoder is trained through; None suits its size
     learning_rate: PositiveFloat = 6e-4
     lora_rank: NonNegativeInt = 32  # 0 tunes the layers in full
     beams: PositiveInt = 10
@@ -66,10 +70,17 @@ class TrainConfig(Schedule):
     seed: NonNegativeInt = 0
 
 
+class PoolConfig(Settings):
+    shortlist: PositiveInt = 8  # the tuned Whisper's favourites, which go on to the dearer LLM
+    leaders: PositiveInt = 2  # and these from each component
+    word_cost: PositiveFloat = 2.0  # in log-probability, for each word by which a candidate differs from a list's entry
+
+
 class Config(Settings):
     llm: LlmConfig = LlmConfig()
     audio: AudioConfig = AudioConfig()
     decoder: DecoderConfig = DecoderConfig()
+    pool: PoolConfig = PoolConfig()
     train: TrainConfig = TrainConfig()
     selection: bool = True
 

@@ -29,7 +29,7 @@ class Row:
     reference_removed: bool | None = None  # the paper's protocol was applied to this row's list
     encoder_hypotheses: tuple[Hypothesis, ...] = ()  # from the encoder's own, untuned Whisper
     corrected: str | None = None
-    source: str | None = None  # what gave `corrected`: first_pass, list, encoder, decoder, llm or fallback
+    source: str | None = None  # what gave `corrected`: first_pass, list, encoder, decoder, llm, fallback or untuned
     confidence: float | None = None
     parts: dict[str, str] = field(default_factory=dict)  # what the tuned `decoder` and the `llm` wrote alone
     extra: dict[str, Any] = field(default_factory=dict)  # the user's own keys
@@ -42,6 +42,10 @@ class Row:
     @property
     def first_pass(self) -> str:
         return self.hypotheses[0].text if self.hypotheses else ""
+
+    @property
+    def has_audio(self) -> bool:
+        return self.audio is not None and self.audio.is_file()
 
     @property
     def language(self) -> str | None:

@@ -2,10 +2,12 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Sequence
 from typing import Literal
 
 from wl.schema.settings import Settings
+from wl.scoring.units import has_unspaced
 
 SENTENCE_MARK = re.compile(r"[,?!。，？！、،؟।]|\.\W*$")
 # Apostrophes inside words, marks inside or before numbers and signs that are spoken are spelling, not punctuation.
@@ -14,14 +16,17 @@ LOOSE_SYMBOL = re.compile(
     r"|(?<![^\W\u0e00-\U0010ffff])(?<![-‐-–%])[-‐-–][$£€¥₹]?\.?\d"  # in Thai or Chinese, a sign can follow a letter
     r")[^\w\s%‰٪&#@]"
 )
+INNER_MARK = re.compile(r"(?<=\w)[-./:](?=[^\W\d])")
 
 
 class Style(Settings):
     case: Literal["upper", "lower", "mixed"] = "mixed"
     punctuated: bool = True
+    inner_marks: str = ""  # those that stay inside words, as in x-ray, though there is no other punctuation
 
     @classmethod
-    def of(cls, references: Sequence[str]) -> "Style":
+    def of(cls, references: Sequence[str], transcripts: Sequence[str] = ()) -> "Style":
+        """`transcripts` are a recogniser's. They show which marks the references could have had, and left out."""
         if not references:
             return cls()
         cased = [text for text in references if text.lower() != text.upper()]
@@ -30,7 +35,10 @@ class Style(Settings):
             case = "upper"
         elif sum(map(str.islower, cased)) > 0.9 * len(cased):
             case = "lower"
-        return cls(case=case, punctuated=sum(bool(SENTENCE_MARK.search(t)) for t in references) > 0.1 * len(references))
+        punctuated = sum(bool(SENTENCE_MARK.search(text)) for text in references) > 0.1 * len(references)
+        written, offered = (Counter(INNER_MARK.findall(" ".join(texts))) for texts in (references, transcripts))
+        marks = "".join(sorted(mark for mark, count in written.items() if 2 * count >= offered[mark]))
+        return cls(case=case, punctuated=punctuated, inner_marks=marks)
 
     def target(self, text: str) -> str:
         """A reference as the models learn it. Capitals throughout would cost them tokens and tell them nothing."""
@@ -38,11 +46,13 @@ class Style(Settings):
 
     def candidate(self, text: str) -> str:
         """A recogniser's text, written like a target."""
-        return self.target(text if self.punctuated else LOOSE_SYMBOL.sub(_space_for_punctuation, text))
+        return self.target(text if self.punctuated else LOOSE_SYMBOL.sub(self._without_punctuation, text))
 
     def output(self, text: str) -> str:
         return text.upper() if self.case == "upper" else text
 
-
-def _space_for_punctuation(symbol: re.Match[str]) -> str:
-    return " " if unicodedata.category(symbol[0]).startswith("P") else symbol[0]
+    def _without_punctuation(self, symbol: re.Match[str]) -> str:
+        mark, text, at = symbol[0], symbol.string, symbol.start()
+        if not unicodedata.category(mark).startswith("P") or (mark in self.inner_marks and INNER_MARK.match(text, at)):
+            return mark
+        return "" if has_unspaced(text[at - 1 : at]) and has_unspaced(text[at + 1 : at + 2]) else " "

@@ -69,7 +69,7 @@ def claimed(
 ) -> Iterator[None]:
     """Own `folder` for one job: no second job may enter, and it may only continue work begun with `settings`.
 
-    `restart` discards earlier work instead, and is for folders that hold nothing but our scratch files. `free`
+    `restart` discards other work instead, and is for folders that hold nothing but our scratch files. `free`
     names the dotted keys that may change.
     """
     folder.mkdir(parents=True, exist_ok=True)
@@ -82,12 +82,13 @@ def claimed(
     except Timeout:
         raise WlError(f"another job is writing to {folder}") from None
     try:
-        if restart:
+        changes = _changes(read_record(record), json.loads(json.dumps(settings)), free) if record.exists() else []
+        if changes and restart:
             for scratch in filter(Path.is_dir, folder.iterdir()):
                 shutil.rmtree(scratch)
         if restart or not record.exists():
             write_record(record, settings)
-        elif changes := _changes(read_record(record), json.loads(json.dumps(settings)), free):
+        elif changes:
             reason = refusal or f"{folder} was made with other settings or input; use a new folder"
             raise WlError(f"{reason} ({'; '.join(changes)})")
         yield

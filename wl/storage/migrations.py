@@ -12,6 +12,8 @@ def _dataset_from_1(record: Record) -> None:
 
 def _config_from_1(record: Record) -> None:
     record["config"]["decoder"] |= {"tune_encoder": False, "padding_frames": None}
+    record["config"]["pool"] = {"shortlist": 8, "leaders": 2, "word_cost": 2.0}
+    record.get("style", {})["inner_marks"] = ""
     lists = record.get("nbest")
     # The tuned decoder's list only ever took the place of the encoder's.
     has_own_list = bool(lists and (lists["given_lists"] or (lists["encoder"] != lists["asr"] and lists["encoder_n"])))

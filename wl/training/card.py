@@ -4,7 +4,9 @@ from pathlib import Path
 
 import yaml
 
+from wl.correction.components import component_needs
 from wl.correction.run import Outcome, Plan
+from wl.scoring.units import RATE_NAMES
 from wl.storage.files import write_text
 from wl.training.splits import Splits
 
@@ -26,9 +28,9 @@ It corrects speech recognition hypotheses: `wl correct DATA --model RUN -o OUT.j
 
 ## Dev results
 
-WER with the `basic` normaliser. Checkpoints and weights were chosen on these rows, so expect a little more on new ones.
+{rate} with the `basic` normaliser. Checkpoints and weights were chosen on these rows, so expect more on new ones.
 
-| system | WER |
+| system | {rate} |
 |---|---|
 {results}
 """
@@ -37,6 +39,7 @@ WER with the `basic` normaliser. Checkpoints and weights were chosen on these ro
 def write_card(folder: Path, plan: Plan, outcome: Outcome, splits: Splits) -> None:
     config = plan.config
     llm = config.llm.name if config.llm.enabled else None
+    used = outcome.selection.weights if outcome.selection else ["llm"]
     metadata = {
         "library_name": "whispering-llama",
         "pipeline_tag": "automatic-speech-recognition",
@@ -49,7 +52,8 @@ def write_card(folder: Path, plan: Plan, outcome: Outcome, splits: Splits) -> No
         llm=llm or "none",
         train=len(splits.train),
         dev=len(splits.dev),
-        parts=", ".join(outcome.selection.parts if outcome.selection else ["llm"]) or "the first pass's list alone",
+        parts=", ".join(name for name in component_needs(plan) if name in used),
+        rate=RATE_NAMES[outcome.unit],
         results="\n".join(f"| {name.replace('_', ' ')} | {wer:.2f} |" for name, wer in outcome.dev_wer.items()),
     )
     write_text(folder / "README.md", card)

@@ -1,14 +1,14 @@
 """`wl distill`: a Whisper with fewer decoder layers, by the recipe of Distil-Whisper (Gandhi et al., 2023)."""
 
 import random
+import re
 import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import groupby
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
@@ -18,43 +18,51 @@ from wl.asr.decoder import tree_logits
 from wl.asr.encoder import Frames, encode, speech_frames
 from wl.asr.first_pass import FirstPass
 from wl.asr.settings import NbestSettings
-from wl.asr.tuned import TunedDecoder, make_tunable
-from wl.data.audio import load_clips
+from wl.asr.tuned import TunedWhisper, make_tunable
 from wl.data.dataset import Encoder, Utterance
 from wl.models.adapters import assign, mixed_precision, trainable
 from wl.models.prefix_tree import PrefixTree
 from wl.models.pretrained import portable_name
 from wl.runtime import ranks
 from wl.runtime.hardware import best_device, number_format
-from wl.schema.config import Config
+from wl.schema.config import BATCH_SIZE, Config
 from wl.schema.errors import WlError
 from wl.schema.rows import Row
 from wl.schema.style import Style
 from wl.scoring.errors import corpus_wer
-from wl.storage.chunks import claimed_by_all, digest, split_into_chunks
+from wl.storage.chunks import CHUNK_ROWS, claimed_by_all, digest
 from wl.storage.files import read_record, write_record
 from wl.training.loop import Trainer, checkpoint_path
 from wl.training.splits import Paths, Splits
-from wl.training.student import keep_layers, keep_tokens, write_checkpoint
-from wl.training.tasks import DecoderTask
+from wl.training.student import keep_layers, keep_tokens, note_padding, write_checkpoint
+from wl.training.tasks import WhisperTask
 
 PLAN_FILE, RESULTS_FILE = "distill.json", "results.json"
 DEFAULTS = {"decoder.epochs": 8, "decoder.learning_rate": 5e-4, "decoder.lora_rank": 0, "decoder.masking": 0}
+DEFAULTS |= {
+    "decoder.batch_size": BATCH_SIZE,
+    "train.batch_size": BATCH_SIZE,
+    "decoder.tune_encoder": False,
+    "llm.reads_tuned_list": False,
+}
+OBEYED_KEYS = re.compile(
+    r"decoder\.(?!lora_rank|beams|tune_encoder|padding_frames).*|train\.(max_steps|batch_tokens|checkpointing|precision|seed)"
+)
 PADDING_CLIPS, PADDING_CHOICES = 128, 16
 VOCABULARY_ROWS = 1_000
 VOCABULARY_TEMPERATURE = 2.0  # brings out the tail, where the teacher's sense of the language lies
 
 
 @dataclass
-class PaddedDecoder(TunedDecoder):
+class PaddedDecoder(TunedWhisper):
     """Adds the padding frames of another clip of similar length to the stored speech frames.
 
     The teacher cannot decode without padding, and the student will meet it in every engine, so it must learn with it.
     """
 
-    padding: Sequence[tuple[int, Tensor, Tensor]]  # a clip's speech frames, and its padding's states and bias
+    padding: Sequence[tuple[int, Tensor, Tensor]] = ()  # a clip's speech frames, and its padding's states and bias
 
-    def frames(self, utterances: Sequence[Utterance]) -> Frames:
+    def frames(self, utterances: Sequence[Utterance], checkpointing: bool = False) -> Frames:
         speech = super().frames(utterances)
         states, biases = zip(*map(self._borrow, utterances), strict=True)
         bias = pad_sequence(list(biases), batch_first=True, padding_value=-torch.inf)[:, None, None]
@@ -83,12 +91,16 @@ def distill(
     `vocabulary` keeps about that many text tokens; `half` stores 16-bit weights. A rerun continues.
     """
     out, teacher = Path(out), portable_name(teacher)
-    config = Config().updated(DEFAULTS).updated(overrides or {}, "wl distill")
-    if config.decoder.lora_rank:
-        raise WlError("a student is trained in full, so decoder.lora_rank must be 0")
+    usual = Config().updated(DEFAULTS)
+    config = usual.updated(overrides or {}, "wl distill")
+    for key in config.dotted_keys():
+        if not OBEYED_KEYS.fullmatch(key) and attrgetter(key)(config) != attrgetter(key)(usual):
+            raise WlError(
+                f"wl distill has no use for {key}; the student's schedule is set by decoder.epochs and the like"
+            )
     splits = Splits.open(data, dev, config.train.seed)
     master = _load_teacher(teacher, splits, config)
-    student = PaddedDecoder(Whisper.load(teacher, best_device(), master.embeddings.dtype), master.padding)
+    student = PaddedDecoder(Whisper.load(teacher, best_device(), master.embeddings.dtype), padding=master.padding)
     keep_layers(student.whisper.model, layers)
     make_tunable(student.whisper.model, lora_rank=0)
     plan = {"teacher": teacher, "layers": layers, "vocabulary": vocabulary, "half": half, "config": config.model_dump()}
@@ -99,7 +111,7 @@ def distill(
             style = Style.of([each.row.text for each in splits.train if each.row.text is not None])
             train, held_out = (_labelled(part, master, style) for part in (splits.train, splits.dev))
             if config.decoder.enabled:
-                task = DecoderTask(student, train, [each.row.text or "" for each in train], config.decoder, master)
+                task = WhisperTask(student, train, [each.row.text or "" for each in train], config, master)
                 Trainer(task, config.decoder, config.train).fit(held_out, out)
             if ranks.rank() == 0:
                 result = Whisper.load(teacher, torch.device("cpu"), torch.float16 if half else torch.float32)
@@ -107,12 +119,16 @@ def distill(
                 make_tunable(result.model, lora_rank=0)
                 if config.decoder.enabled:
                     assign(trainable(result.model), trainable(student.whisper.model), out)
+                result.allow({token for each in train for token in result.tokens(each.row.text or "")})
+                if len(languages := {each.language for each in train}) == 1 and result.languages:
+                    result.model.generation_config.language = languages.pop()  # it no longer tells them apart
                 if vocabulary:
                     result = keep_tokens(result, _needed_tokens(master, train, vocabulary))
+                note_padding(result, master.whisper.padding_frames)
                 write_checkpoint(result, out, compacted=bool(vocabulary))
                 wers = {"teacher": _wers(teacher, held_out), "student": _wers(str(out), held_out)}
                 write_record(out / RESULTS_FILE, wers)
-                checkpoint_path(out, DecoderTask.name).unlink(missing_ok=True)
+                checkpoint_path(out, WhisperTask.name).unlink(missing_ok=True)
     return read_record(out / RESULTS_FILE)
 
 
@@ -125,14 +141,14 @@ def _load_teacher(name: str, splits: Splits, config: Config) -> PaddedDecoder:
         Encoder(name, whisper.encoder_fingerprint).require(dataset.encoder, dataset.path)
     donors = random.Random(0).sample(splits.train, min(PADDING_CLIPS, len(splits.train)))
     padding = []
-    for clip in _audio([donor.row for donor in donors]):
-        states, bias = encode(whisper.model, [clip])
+    for clip in map(Utterance.load_samples, donors):
+        states, bias = encode(whisper.model, [clip], whisper.padding_frames)
         speech = speech_frames(clip)
         padding.append((speech, states[0, speech:].clone(), bias.flatten()[speech:]))
-    return PaddedDecoder(whisper, padding)
+    return PaddedDecoder(whisper, padding=padding)
 
 
-def _labelled(utterances: Sequence[Utterance], teacher: TunedDecoder, style: Style) -> list[Utterance]:
+def _labelled(utterances: Sequence[Utterance], teacher: TunedWhisper, style: Style) -> list[Utterance]:
     """With the text to learn as each row's reference: its own, or else the teacher's transcript."""
     unheard = [each for each in utterances if each.row.text is None and not each.row.encoder_hypotheses]
     proposals = iter(teacher.propose(unheard, beams=5))
@@ -146,7 +162,7 @@ def _labelled(utterances: Sequence[Utterance], teacher: TunedDecoder, style: Sty
 
 
 @torch.no_grad()
-def _needed_tokens(teacher: TunedDecoder, utterances: Sequence[Utterance], count: int) -> set[int]:
+def _needed_tokens(teacher: TunedWhisper, utterances: Sequence[Utterance], count: int) -> set[int]:
     """Those in the data, and the `count` to which the teacher gives most probability while it transcribes the data."""
     whisper, mass = teacher.whisper, torch.zeros((), device=best_device())
     for utterance in random.Random(0).sample(utterances, min(VOCABULARY_ROWS, len(utterances))):
@@ -163,17 +179,9 @@ def _wers(name: str, utterances: Sequence[Utterance]) -> dict[str, float]:
     """From the audio itself, as users will run the model."""
     first_pass = FirstPass(NbestSettings(asr=name, encoder=None, n=5))
     outputs = []
-    for language, group in groupby(utterances, lambda utterance: utterance.language):
-        for _, rows in split_into_chunks([each.row for each in group], Path()):
-            outputs += [heard.hypotheses[0].text for heard in first_pass.recognise(_audio(rows), language)]
+    for start in range(0, len(utterances), CHUNK_ROWS):
+        chunk = utterances[start : start + CHUNK_ROWS]
+        results = first_pass.recognise([each.load_samples() for each in chunk], [each.language for each in chunk])
+        outputs += [result.hypotheses[0].text for result in results]
     references = [each.row.text or "" for each in utterances]
     return {"normalised": corpus_wer(references, outputs), "orthographic": corpus_wer(references, outputs, str)}
-
-
-def _audio(rows: Sequence[Row]) -> list[np.ndarray]:
-    clips = []
-    for clip in load_clips(rows):
-        if isinstance(clip, WlError):
-            raise clip
-        clips.append(clip)
-    return clips

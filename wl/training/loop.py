@@ -1,4 +1,4 @@
-"""The one training loop, on Lightning Fabric. The LLM's adapters and Whisper's decoder are both a `Task` for it."""
+"""The one training loop, on Lightning Fabric. The LLM's adapters and Whisper are both a `Task` for it."""
 
 import logging
 import signal
@@ -18,7 +18,7 @@ from wl.data.dataset import Utterance
 from wl.models.adapters import assign, trainable
 from wl.runtime import ranks
 from wl.runtime.progress import notify, progress
-from wl.schema.config import Schedule, TrainConfig
+from wl.schema.config import BATCH_SIZE, Schedule, TrainConfig
 from wl.schema.errors import WlError
 from wl.scoring.errors import corpus_wer
 from wl.training.sharding import map_over_ranks
@@ -56,11 +56,14 @@ class Trainer:
             weight.data = weight.data.float()  # small updates vanish in 16 bits
         optimizer = torch.optim.AdamW(weights.values(), weight_decay=self.schedule.weight_decay, fused=True)
         self.state = State(weights, optimizer)
-        self.steps = Steps(self.task.sizes, self.schedule.batch_size, self.config.seed)
+        self.steps = Steps(self.task.sizes, self.schedule.batch_size or BATCH_SIZE, self.config.seed)
         self.total = min((self.schedule.epochs or 1) * self.steps.per_epoch, self.config.max_steps or 2**62)
 
-    def fit(self, dev: Sequence[Utterance], folder: Path) -> float:
-        """Train, continuing from `folder`'s checkpoint. Leaves the best weights in place and returns their dev WER."""
+    def fit(self, dev: Sequence[Utterance], folder: Path) -> float | None:
+        """Train, continuing from `folder`'s checkpoint. Leaves the best weights in place and returns their dev WER.
+
+        With no `dev`, the last weights stay.
+        """
         name, state = self.task.name, self.state
         if checkpoint_path(folder, name).exists():
             state.restore(checkpoint_path(folder, name))
@@ -74,21 +77,22 @@ class Trainer:
             while reached.step < self.total and reached.stale_epochs < self.schedule.patience:
                 metrics = {"loss": self.step(), "learning_rate": state.optimizer.param_groups[0]["lr"]}
                 advance(1)
-                if validated := reached.step % self.steps.per_epoch == 0 or reached.step == self.total:
+                epoch_ended = reached.step % self.steps.per_epoch == 0 or reached.step == self.total
+                if epoch_ended and dev:
                     metrics["dev_wer"] = self._dev_wer(dev)
                     state.note_dev_wer(metrics["dev_wer"])
                     notify(f"{name}: dev WER {metrics['dev_wer']:.2f} at step {reached.step:,} of {self.total:,}")
                 for logger in loggers:
                     logger.log_metrics(metrics, reached.step)
                 stopping = any(ranks.gather(terminated.is_set()))
-                if ranks.rank() == 0 and (stopping or validated or time.monotonic() - saved > SAVE_EVERY_SECONDS):
+                if ranks.rank() == 0 and (stopping or epoch_ended or time.monotonic() - saved > SAVE_EVERY_SECONDS):
                     state.save(checkpoint_path(folder, name))
                     saved = time.monotonic()
                 if stopping:
                     ranks.gather(None)
                     raise WlError(f"stopped and saved at step {reached.step:,}; the same command continues")
-        assign(state.weights, state.best, checkpoint_path(folder, name))
-        assert reached.best_wer is not None
+        if dev:
+            assign(state.weights, state.best, checkpoint_path(folder, name))
         return reached.best_wer
 
     def step(self) -> float:
@@ -124,7 +128,7 @@ class Trainer:
 
 
 def checkpoint_path(folder: Path, name: str) -> Path:
-    return folder / f"{name}.checkpoint.safetensors"
+    return folder / f"{name.replace(' ', '-')}.checkpoint.safetensors"
 
 
 def _sum_over_ranks(tensors: list[Tensor]) -> None:

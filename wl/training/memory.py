@@ -17,7 +17,7 @@ from wl.schema.config import Config
 
 BYTES_A_TRAINED_WEIGHT = 16  # fp32: the weight, its gradient and AdamW's two moments
 BYTES_A_FOUR_BIT_WEIGHT = 0.5625  # with a 32-bit scale for each 64
-TYPICAL_BATCH_TOKENS = 2_048
+TYPICAL_BATCH_TOKENS, TYPICAL_BATCH_FRAMES = 2_048, 8_000
 LARGE_V2 = {"layers": 32, "attention_heads": 20, "ffn_dim": 5120}
 # The presets' base models, so that planning a job needs no connection.
 PAPER_SHAPES = {
@@ -49,12 +49,12 @@ def footprints(config: Config) -> dict[str, Footprint]:
     with torch.device("meta"):
 
         def whisper() -> Any:
-            return WhisperForConditionalGeneration(_shape(config.audio.encoder, whisper_config)).requires_grad_(False)
+            return WhisperForConditionalGeneration(whisper_shape(config.audio.encoder)).requires_grad_(False)
 
         if config.decoder.enabled:
             decoder = whisper()
-            make_tunable(decoder, config.decoder.lora_rank)
-            stages["decoder"] = _footprint(decoder, size, 0)
+            make_tunable(decoder, config.decoder.lora_rank, bool(config.decoder.tune_encoder))
+            stages["decoder"] = _footprint(decoder, size, _whisper_activations(decoder.config, config) * size)
         if config.llm.enabled:
             shape = _shape(config.llm.name, llm_config)
             base = AutoModelForCausalLM.from_config(shape, attn_implementation=ATTENTION)
@@ -65,6 +65,16 @@ def footprints(config: Config) -> dict[str, Footprint]:
             model = AdaptedLlm(base, config, whisper() if config.audio.enabled else None)
             stages["llm"] = _footprint(model, size, other)
     return stages
+
+
+def _whisper_activations(shape: Any, config: Config) -> int:
+    layers = shape.decoder_layers + shape.encoder_layers * bool(config.decoder.tune_encoder)
+    kept = 2 * 30 + layers if config.train.checkpointing else 30 * layers
+    return int((config.train.batch_tokens or TYPICAL_BATCH_FRAMES) * kept * shape.d_model)
+
+
+def whisper_shape(name: str | None) -> Any:
+    return _shape(name, whisper_config)
 
 
 def _shape(name: str | None, fetch_config: Callable[[str], Any]) -> Any:

@@ -1,28 +1,38 @@
 """Settling what a run will be, before anything is trained."""
 
+import math
 from collections.abc import Mapping, Sequence
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
 import torch
 
 from wl.asr.checkpoint import Whisper
+from wl.asr.first_pass import default_whisper
 from wl.correction.run import Plan
 from wl.data.dataset import Encoder
+from wl.data.readers import holds_lists
 from wl.llm.model import llm_config
 from wl.models.pretrained import fetch_weights, portable_name
 from wl.runtime.hardware import best_device
 from wl.runtime.progress import notify
-from wl.schema.config import Config, load_config
+from wl.schema.config import BATCH_SIZE, Config, Schedule, load_config
 from wl.schema.errors import WlError
 from wl.schema.style import Style
 from wl.storage.chunks import digest
-from wl.training.memory import footprints
+from wl.training.memory import footprints, whisper_shape
 from wl.training.splits import Splits
 
 SMALL_LLM, LARGE_LLM = "HuggingFaceTB/SmolLM2-135M-Instruct", "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 LARGE_LLM_BYTES = 15e9
-TEXT_EPOCHS = 4
+USUAL_EPOCHS, ENCODER_EPOCHS, MOST_EPOCHS = 4, 3, 10
+CHOSEN_KEYS = (
+    *(f"{stage}.{key}" for stage in ("decoder", "train") for key in ("epochs", "batch_size")),
+    *("decoder.tune_encoder", "decoder.padding_frames", "llm.name", "llm.reads_tuned_list"),
+)
+LEAST_STEPS = 100  # with fewer, a small set is left half learned
+SMALL_ENCODER_LAYERS = 12  # up to here, an encoder hardly notices how thin its padding is
 
 
 def dry_run(
@@ -30,7 +40,10 @@ def dry_run(
 ) -> str:
     """The resolved config as YAML, then what each stage would take."""
     config = load_config(preset).updated(overrides, "wl train")
-    config = resolve(config, Splits.open(data, dev, config.train.seed) if data else None)
+    if all(map(holds_lists, [*data, *filter(None, [dev])])):
+        config = resolve(config, Splits.open(data, dev, config.train.seed) if data else None)
+    else:  # a manifest is not recognised just to plan
+        config = resolve(config.updated({"audio.encoder": config.audio.encoder or default_whisper()}), None)
     return config.to_yaml() + "\n".join(
         f"# {name}: {size.trainable:,} trainable and {size.frozen:,} frozen parameters, about {size.gigabytes:.1f} GB"
         for name, size in footprints(config).items()
@@ -52,9 +65,16 @@ def resolve(config: Config, splits: Splits | None) -> Config:
     if encoder is None:
         notify("There are no audio features, so this run works on text alone")
         changes |= {"audio.enabled": False, "decoder.enabled": False}
-    if config.train.epochs is None:  # beside a tuned decoder, more training of the LLM buys little
-        changes["train.epochs"] = 1 if encoder and config.decoder.enabled else TEXT_EPOCHS
     config = config.updated(changes)
+    config = config.updated(_whisper_choices(config, splits))
+    rows, decoder = len(splits.train) if splits else LEAST_STEPS * BATCH_SIZE, config.decoder
+    schedules = {
+        "decoder": _schedule(decoder, rows, ENCODER_EPOCHS if decoder.tune_encoder else USUAL_EPOCHS),
+        "train": _schedule(config.train, rows, USUAL_EPOCHS),
+    }
+    if decoder.enabled:  # beside a tuned Whisper, more training of the LLM buys little
+        schedules["train"] = {"epochs": config.train.epochs or 1, "batch_size": config.train.batch_size or BATCH_SIZE}
+    config = config.updated(schedules)
     if config.llm.enabled and not (config.llm.lora_rank or config.llm.prompt_rows or config.audio.enabled):
         raise WlError("the LLM has nothing to train: set llm.lora_rank or llm.prompt_rows, or use data with audio")
     if config.llm.four_bit and config.train.strategy == "fsdp":
@@ -64,11 +84,43 @@ def resolve(config: Config, splits: Splits | None) -> Config:
     return config
 
 
-def make_plan(config: Config, splits: Splits) -> Plan:
+def _whisper_choices(config: Config, splits: Splits | None) -> dict[str, Any]:
+    decoder, reads = config.decoder, config.llm.reads_tuned_list
+    choices: dict[str, Any] = {"llm.reads_tuned_list": decoder.enabled if reads is None else reads}
+    tunes = decoder.enabled and decoder.tune_encoder is not False
+    rows = [utterance.row for utterance in splits.train + splits.dev] if splits and tunes else []
+    if gone := next((row for row in rows if not row.has_audio), None):
+        missing = f"{gone.audio} (id {gone.id}) is missing"
+        if decoder.tune_encoder:
+            raise WlError(f"decoder.tune_encoder needs the audio, and {missing}")
+        notify(f"{missing}, so Whisper's encoder stays frozen and its decoder learns from the stored features")
+        tunes = False
+    if tunes and decoder.padding_frames is None:
+        is_small = whisper_shape(config.audio.encoder).encoder_layers <= SMALL_ENCODER_LAYERS
+        choices["decoder.padding_frames"] = 64 if is_small else 384
+    return choices | {"decoder.tune_encoder": tunes}
+
+
+def _schedule(schedule: Schedule, rows: int, usual_epochs: int) -> dict[str, int]:
+    """A small set gets more epochs, and then smaller batches, until it has the steps that it needs."""
+    batch_size = schedule.batch_size or BATCH_SIZE
+    epochs = schedule.epochs or min(MOST_EPOCHS, max(usual_epochs, math.ceil(LEAST_STEPS * batch_size / rows)))
+    if schedule.epochs is None and schedule.batch_size is None:
+        batch_size = min(BATCH_SIZE, max(2, rows * epochs // LEAST_STEPS))
+    return {"epochs": epochs, "batch_size": batch_size}
+
+
+def make_plan(config: Config, splits: Splits, begun: Plan | None) -> Plan:
+    """A run that has been `begun` keeps what was chosen for it then."""
     first = splits.datasets[0]
+    if begun:
+        chosen = {key: attrgetter(key)(begun.config) for key in CHOSEN_KEYS if attrgetter(key)(config) is None}
+        config = config.updated(chosen)
     values = {
         "config": resolve(config, splits),
-        "style": Style.of([utterance.row.text or "" for utterance in first.utterances]),
+        "style": begun.style
+        if begun
+        else Style.of([row.text or "" for row in first.rows], [row.first_pass for row in first.rows]),
         "nbest": first.settings,
         "encoder": first.encoder,
         "data": {name: digest(each.row for each in getattr(splits, name)) for name in ("train", "dev")},

@@ -1,37 +1,33 @@
-"""`wl train`: tune the decoder, adapt the LLM, then fit the selection weights."""
+"""`wl train`: tune Whisper, adapt the LLM, fit the selection on dev, then learn the rows that were held out."""
 
-from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+import random
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from wl.asr.tuned import TunedDecoder
-from wl.correction.corrector import is_silent, load_parts
-from wl.correction.pool import Pool
-from wl.correction.run import OUTCOME_FILE, PLAN_FILE, SEEN_FILE, Outcome, Plan, Run, weights_path
-from wl.correction.selection import FIRST_PASS
+from wl.asr.tuned import TunedWhisper
+from wl.correction.run import DOMAIN_FILE, OUTCOME_FILE, PLAN_FILE, SEEN_FILE, Outcome, Plan, Run, weights_path
 from wl.data.dataset import Utterance
 from wl.data.tensors import read_notes
 from wl.llm.corrector import LlmCorrector
 from wl.runtime import ranks
-from wl.runtime.hardware import number_format
-from wl.runtime.progress import notify, progress
-from wl.schema.config import load_config
-from wl.scoring.errors import corpus_wer
+from wl.runtime.progress import notify
+from wl.schema.config import Schedule, load_config
 from wl.storage.chunks import claimed_by_all
-from wl.storage.files import write_record
+from wl.storage.files import read_record, write_record
 from wl.training.card import write_card
-from wl.training.loop import Trainer, checkpoint_path
+from wl.training.loop import Task, Trainer, checkpoint_path
+from wl.training.outcome import describe_domain, fit_outcome
 from wl.training.planning import check_base_models, make_plan
-from wl.training.sharding import map_over_ranks, shard
-from wl.training.splits import Paths, Splits
-from wl.training.tasks import DecoderTask, LlmTask
-from wl.training.weighting import fit_selection
+from wl.training.sharding import shard
+from wl.training.splits import Paths, Splits, with_datasets
+from wl.training.tasks import LlmTask, WhisperTask
 
 MEMORY_KEYS = [f"config.train.{key}" for key in ("batch_tokens", "checkpointing", "strategy")]  # free to change
-POOL_ROWS = 64  # dev rows between updates of the progress bar
+PENDING_OUTCOME = f".{OUTCOME_FILE}"  # it cannot be fitted again once dev has been learned
+FINAL_RATE = 0.5  # of the usual learning rate, for the rows that were held out
 
 
 def train(
@@ -42,84 +38,92 @@ def train(
     preset: Path | str | None = None,
     overrides: Mapping[str, Any] | None = None,
 ) -> Run:
-    """Train a run in `out` on one or more n-best datasets. A rerun continues. `overrides` has dotted config keys."""
+    """Train a run in `out` on manifests of audio or n-best datasets. A rerun continues.
+
+    `overrides` has dotted config keys.
+    """
     out, config = Path(out), load_config(preset).updated(overrides or {}, "wl train")
-    splits = Splits.open(data, dev, config.train.seed)
+    splits = Splits.open(*with_datasets(data, dev, out, config.audio.encoder), config.train.seed)
     splits.require_references()
-    plan = make_plan(config, splits)
+    begun = Plan.parse(read_record(out / PLAN_FILE), out / PLAN_FILE) if (out / PLAN_FILE).exists() else None
+    plan = make_plan(config, splits, begun)
     check_base_models(plan, splits)
-    with claimed_by_all(out, PLAN_FILE, plan.model_dump(), free=MEMORY_KEYS):
-        if not ranks.gather((out / OUTCOME_FILE).exists())[0]:
-            if plan.config.decoder.enabled:
-                _stage("decoder", partial(_tune_decoder, plan, splits, out), out)
-            if plan.config.llm.enabled:
-                _stage("llm", partial(_adapt_llm, plan, splits, out), out)
-            outcome = _select(plan, splits.dev, out)
-            if ranks.rank() == 0:
-                write_card(out, plan, outcome, splits)
-                write_record(out / SEEN_FILE, {"rows": [each.row.identity for each in splits.train + splits.dev]})
-                write_record(out / OUTCOME_FILE, outcome.model_dump())
+    with claimed_by_all(out, PLAN_FILE, plan.model_dump(), free=[*MEMORY_KEYS, "nbest.guards.voice"]):
+        if not _exists(out / OUTCOME_FILE):
+            _train_stages(plan, splits, out, learn_dev=dev is None)
     return Run.open(out)
 
 
-def _stage(name: str, fit: Callable[[], tuple[TunedDecoder | LlmCorrector, float]], out: Path) -> None:
-    if not ranks.gather(weights_path(out, name).exists())[0]:
-        part, dev_wer = fit()
+def _train_stages(plan: Plan, splits: Splits, out: Path, learn_dev: bool) -> None:
+    stages = [name for name in ("decoder", "llm") if getattr(plan.config, name).enabled]
+    for name in stages:
+        if not _exists(weights_path(out, name)):
+            model, task, schedule = _prepare(name, plan, splits.train, splits.dev)
+            _save(model, out, name, dev_wer=Trainer(task, schedule, plan.config.train).fit(splits.dev, out))
+    if not _exists(out / PENDING_OUTCOME):
+        fitted = fit_outcome(plan, splits.dev, out)
         if ranks.rank() == 0:
-            part.save(weights_path(out, name), dev_wer)
+            write_record(out / PENDING_OUTCOME, fitted.model_dump())
+        ranks.gather(None)
+    outcome = Outcome.parse(read_record(out / PENDING_OUTCOME), out / PENDING_OUTCOME)
+    for name in stages:
+        if learn_dev and outcome.selection and name in outcome.selection.weights:
+            _learn_dev(name, plan, splits, out)
     if ranks.rank() == 0:
-        checkpoint_path(out, name).unlink(missing_ok=True)
+        for name in stages:
+            for stage in (name, f"final {name}"):
+                checkpoint_path(out, stage).unlink(missing_ok=True)
+        write_card(out, plan, outcome, splits)
+        write_record(out / SEEN_FILE, {"rows": [each.row.identity for each in splits.train + splits.dev]})
+        if domain := describe_domain(plan, outcome, splits.train + splits.dev * learn_dev):
+            write_record(out / DOMAIN_FILE, domain.model_dump())
+        (out / PENDING_OUTCOME).replace(out / OUTCOME_FILE)
+
+
+def _learn_dev(name: str, plan: Plan, splits: Splits, out: Path) -> None:
+    """The user gave these rows to be learned. As many others go with them, so that those are not forgotten."""
+    notes = ranks.gather(read_notes(weights_path(out, name)))[0]
+    if notes.get("learned_dev"):
+        return
+    notify(f"Training the {name} on the {len(splits.dev):,} rows that were held out")
+    replayed = random.Random(plan.config.train.seed).sample(splits.train, min(len(splits.train), len(splits.dev)))
+    model, task, schedule = _prepare(name, plan, splits.dev + replayed, [], weights_path(out, name))
+    task.name = f"final {name}"
+    Trainer(task, schedule.updated({"learning_rate": FINAL_RATE * schedule.learning_rate}), plan.config.train).fit(
+        [], out
+    )
+    _save(model, out, name, dev_wer=notes["dev_wer"], learned_dev=True)
+
+
+def _prepare(
+    name: str, plan: Plan, rows: Sequence[Utterance], dev: Sequence[Utterance], weights: Path | None = None
+) -> tuple[TunedWhisper | LlmCorrector, Task, Schedule]:
+    config = plan.config
+    torch.manual_seed(config.train.seed)
+    if name == "decoder":
+        whisper = TunedWhisper.load(config)
+        if weights:
+            whisper.restore(weights)
+        texts = [plan.style.target(utterance.row.text or "") for utterance in rows]
+        return whisper, WhisperTask(whisper, rows, texts, config), config.decoder
+    # No prompt quotes the tuned Whisper: it knows these rows by heart, and the LLM would learn to copy it.
+    sharded = config.train.strategy == "fsdp" and ranks.world_size() > 1
+    llm = LlmCorrector.load(config, plan.style, torch.device("cpu") if sharded else None)
+    if weights:
+        llm.restore(weights)
+    for utterance in dev:
+        llm.plan(utterance.row)  # refuses an overlong row now, not after an epoch
+    if sharded:
+        shard(llm.model)
+    return llm, LlmTask(llm, rows), config.train
+
+
+def _save(model: TunedWhisper | LlmCorrector, out: Path, name: str, **notes: Any) -> None:
+    if ranks.rank() == 0:
+        model.save(weights_path(out, name), **notes)
     ranks.gather(None)
 
 
-def _tune_decoder(plan: Plan, splits: Splits, out: Path) -> tuple[TunedDecoder, float]:
-    config = plan.config
-    torch.manual_seed(config.train.seed)
-    decoder = TunedDecoder.load(
-        str(config.audio.encoder), config.decoder.lora_rank, number_format(config.train.precision)
-    )
-    texts = [plan.style.target(utterance.row.text or "") for utterance in splits.train]
-    task = DecoderTask(decoder, splits.train, texts, config.decoder)
-    return decoder, Trainer(task, config.decoder, config.train).fit(splits.dev, out)
-
-
-def _adapt_llm(plan: Plan, splits: Splits, out: Path) -> tuple[LlmCorrector, float]:
-    """No prompt quotes the tuned decoder: it knows these rows by heart, and the LLM would learn to copy it."""
-    config = plan.config
-    torch.manual_seed(config.train.seed)
-    sharded = config.train.strategy == "fsdp" and ranks.world_size() > 1
-    writer = LlmCorrector.load(config, plan.style, torch.device("cpu") if sharded else None)
-    for utterance in splits.dev:
-        writer.plan(utterance.row)  # refuses an overlong row now, not after an epoch
-    if sharded:
-        shard(writer.model)
-    return writer, Trainer(LlmTask(writer, splits.train), config.train, config.train).fit(splits.dev, out)
-
-
-def _select(plan: Plan, dev: Sequence[Utterance], out: Path) -> Outcome:
-    config = plan.config
-    if not config.selection:
-        first_pass = corpus_wer([each.row.text or "" for each in dev], [each.row.first_pass for each in dev])
-        llm = read_notes(weights_path(out, "llm"))["dev_wer"]
-        return Outcome(selection=None, dev_wer={"first_pass": first_pass, "llm": llm})
-    parts = ["encoder"] * (config.listens and any(utterance.row.encoder_hypotheses for utterance in dev))
-    parts += ["decoder"] * config.decoder.enabled + ["llm", "plain_llm"] * config.llm.enabled
-    pooler = load_parts(plan, out, parts)
-    pools: list[Pool] = []
-    with progress("Scoring dev", len(dev), "rows") as advance:
-        for start in range(0, len(dev), POOL_ROWS):
-            pools += map_over_ranks(partial(pooler.pools, parts=parts), dev[start : start + POOL_ROWS], None)
-            advance(len(pools) - start)
-    references = [plan.style.target(utterance.row.text or "") for utterance in dev]
-    selection = fit_selection(pools, references)
-    if selection is None:
-        notify("Nothing clearly beat the first pass on dev, so this run returns the first pass. More rows would help.")
-        selection = FIRST_PASS
-    outputs = {"first_pass": [pool.texts[0] for pool in pools]}
-    outputs |= {part: [pool.alone[part] for pool in pools] for part in pools[0].alone}
-    outputs["corrected"] = [
-        "" if is_silent(each.row) else selection.choose(pool).text for each, pool in zip(dev, pools, strict=True)
-    ]
-    return Outcome(
-        selection=selection, dev_wer={name: corpus_wer(references, texts) for name, texts in outputs.items()}
-    )
+def _exists(path: Path) -> bool:
+    """As the first rank sees it, so that all take the same way."""
+    return ranks.gather(path.exists())[0]

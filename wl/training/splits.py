@@ -6,7 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from wl.data.dataset import Dataset, Utterance
+from wl.asr.generation import nbest
+from wl.data.dataset import Dataset, Utterance, stored_settings
+from wl.data.readers import holds_lists
 from wl.runtime.progress import notify
 from wl.schema.errors import WlError
 
@@ -25,7 +27,7 @@ class Splits:
     @classmethod
     def open(cls, train: Paths, dev: Path | str | None, seed: int) -> "Splits":
         """Without `dev`, it is split off the first training set."""
-        datasets = [Dataset.open(path) for path in ([train] if isinstance(train, Path | str) else train)]
+        datasets = [Dataset.open(path) for path in _listed(train)]
         first, *others = (dataset.utterances for dataset in datasets)
         if dev is None:
             first, held_out = split_off_dev(first, seed)
@@ -46,6 +48,28 @@ class Splits:
         for dataset in self.datasets:
             if bare := next((row for row in dataset.rows if row.text is None), None):
                 raise WlError(f"{dataset.path}: id {bare.id} has no reference `text` to learn from")
+
+
+def with_datasets(
+    train: Paths, dev: Path | str | None, run: Path, whisper: str | None
+) -> tuple[Paths, Path | str | None]:
+    """The same sources, with each manifest of audio replaced by a dataset, made beside the run as the first one was."""
+    sources = {f"train-{number}": path for number, path in enumerate(_listed(train), 1)} | ({"dev": dev} if dev else {})
+    made = next((path for path in sources.values() if holds_lists(path)), None)
+    settings = (made and stored_settings(Path(made))) or ({"asr": whisper, "encoder": whisper} if whisper else {})
+    for name, source in sources.items():
+        if not holds_lists(source):
+            if settings.get("given_lists"):
+                raise WlError(f"{source} has no hypotheses, unlike {made}; join them with `wl nbest --lists`")
+            folder = run.resolve().with_name(f"{run.resolve().name}-data") / name
+            notify(f"Making the n-best dataset of {source} in {folder}")
+            sources[name] = nbest(source, folder, **settings)
+            settings = stored_settings(folder) or {}
+    return [path for name, path in sources.items() if name != "dev"], sources.get("dev")
+
+
+def _listed(paths: Paths) -> Sequence[Path | str]:
+    return [paths] if isinstance(paths, Path | str) else paths
 
 
 def split_off_dev(utterances: Sequence[Utterance], seed: int) -> tuple[list[Utterance], list[Utterance]]:

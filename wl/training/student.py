@@ -10,8 +10,8 @@ from typing import Any
 from tokenizers import Tokenizer
 from torch import nn
 
-from wl.asr.checkpoint import CHECKSUMS, Whisper
-from wl.models.pretrained import fetch
+from wl.asr.checkpoint import CHECKSUMS, TRAINED_PADDING_KEY, Whisper
+from wl.models.pretrained import fetch, fingerprint
 from wl.schema.errors import WlError
 
 FRONT_END_FILES = ("preprocessor_config.json", "normalizer.json")
@@ -64,6 +64,12 @@ def keep_tokens(whisper: Whisper, wanted: Collection[int]) -> Whisper:
     for settings in (model.config, model.generation_config):
         _renumber(settings, numbers)
     return Whisper(whisper.name, model, Tokenizer.from_str(json.dumps(spec)))
+
+
+def note_padding(student: Whisper, frames: int | None) -> None:
+    """Record the thinned padding that it was trained through, for these weights alone."""
+    decoder = fingerprint(student.model.model.decoder.parameters())
+    setattr(student.model.config, TRAINED_PADDING_KEY, {decoder: frames})
 
 
 def write_checkpoint(whisper: Whisper, folder: Path, compacted: bool) -> None:

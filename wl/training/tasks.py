@@ -1,4 +1,4 @@
-"""What the training loop can train: the LLM's adapters, and a Whisper decoder."""
+"""What the training loop can train: the LLM's adapters, and a Whisper."""
 
 from collections.abc import Sequence
 
@@ -6,21 +6,22 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import kl_div
 
-from wl.asr.decoder import decoding_budget, decoding_size, tree_logits
+from wl.asr.decoder import tree_logits
 from wl.asr.encoder import Frames
-from wl.asr.tuned import TunedDecoder
+from wl.asr.tuned import TunedWhisper
 from wl.data.dataset import Utterance
 from wl.llm.corrector import LlmCorrector
 from wl.models.adapters import mixed_precision
 from wl.models.prefix_tree import Branches, PrefixTree
 from wl.runtime.hardware import batch_budget
-from wl.schema.config import DecoderConfig
+from wl.schema.config import Config
 from wl.schema.errors import WlError
 from wl.training.memory import training_bytes_a_token
 
 DISTILLATION_TEMPERATURE = 2.0  # Distil-Whisper's (Gandhi et al., 2023), as is the next
 CROSS_ENTROPY_WEIGHT = 0.8
 MASK_FRAMES = 5
+ENCODER_LAYER_WEIGHT = 4  # it keeps about this many times a decoder layer's activations for each frame
 
 
 class LlmTask:
@@ -54,37 +55,41 @@ class LlmTask:
         return [output.text or each.row.first_pass for output, each in zip(written, utterances, strict=True)]
 
 
-class DecoderTask:
+class WhisperTask:
     """Cross-entropy on `texts`; with a teacher, also the KL divergence from its distribution over tokens."""
 
     name = "decoder"
 
     def __init__(
         self,
-        decoder: TunedDecoder,
+        tuned: TunedWhisper,
         utterances: Sequence[Utterance],
         texts: Sequence[str],
-        config: DecoderConfig,
-        teacher: TunedDecoder | None = None,
+        config: Config,
+        teacher: TunedWhisper | None = None,
     ) -> None:
-        self.decoder, self.utterances, self.config, self.teacher = decoder, utterances, config, teacher
-        self.module: nn.Module = decoder.whisper.model
-        self.examples = [decoder.branches(each, [text]) for each, text in zip(utterances, texts, strict=True)]
+        self.tuned, self.utterances, self.config, self.teacher = tuned, utterances, config, teacher
+        self.module: nn.Module = tuned.whisper.model
+        self.examples = [tuned.branches(each, [text]) for each, text in zip(utterances, texts, strict=True)]
         self.targets = [len(tokens) for _, (tokens,) in self.examples]
         for utterance, tokens in zip(utterances, self.targets, strict=True):
-            if tokens > decoder.whisper.max_tokens:
+            if tokens > tuned.whisper.max_tokens:
                 raise WlError(
                     f"id {utterance.row.id}: its reference takes {tokens:,} tokens, "
-                    f"and Whisper writes at most {decoder.whisper.max_tokens}"
+                    f"and Whisper writes at most {tuned.whisper.max_tokens}"
                 )
-        self.sizes = [decoding_size(each.frames, tokens) for each, tokens in zip(utterances, self.targets, strict=True)]
-        self.budget = decoding_budget(self.module) // 2
+        tuned.teach(sorted({token for _, (tokens,) in self.examples for token in tokens}))
+        self.sizes = [tuned.size(each, tokens) for each, tokens in zip(utterances, self.targets, strict=True)]
+        shape = tuned.whisper.model.config
+        layers = shape.decoder_layers + ENCODER_LAYER_WEIGHT * shape.encoder_layers * bool(tuned.padding_frames)
+        self.budget = config.train.batch_tokens or batch_budget(16 * layers * shape.d_model, on_cpu=8_000)
 
     def loss(self, rows: list[int]) -> Tensor:
-        tree = PrefixTree.build([self.examples[row] for row in rows], self.decoder.embeddings.device)
-        frames = _masked(self.decoder.frames([self.utterances[row] for row in rows]), self.config.masking)
-        with mixed_precision(self.decoder.embeddings):
-            logits = tree_logits(self.decoder.whisper.model, frames, tree, self.config.dropout)
+        decoder, checkpointing = self.config.decoder, self.config.train.checkpointing
+        tree = PrefixTree.build([self.examples[row] for row in rows], self.tuned.embeddings.device)
+        with mixed_precision(self.tuned.embeddings):
+            frames = _masked(self.tuned.frames([self.utterances[row] for row in rows], checkpointing), decoder.masking)
+            logits = tree_logits(self.tuned.whisper.model, frames, tree, decoder.dropout, checkpointing)
             cross_entropy = -tree.logprobs(logits).sum()
             if self.teacher is None:
                 return cross_entropy
@@ -95,7 +100,7 @@ class DecoderTask:
         return CROSS_ENTROPY_WEIGHT * cross_entropy + divergence
 
     def transcribe(self, utterances: Sequence[Utterance]) -> list[str]:
-        return [hypotheses[0].text for hypotheses in self.decoder.propose(utterances, beams=2)]
+        return [hypotheses[0].text for hypotheses in self.tuned.propose(utterances, beams=2)]
 
 
 def _masked(frames: Frames, share: float) -> Frames:

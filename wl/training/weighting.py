@@ -1,12 +1,13 @@
-"""Fitting the selection weights on dev, and keeping only the parts that earn their place."""
+"""Fitting the selection weights on dev by MWER, and keeping only the components that earn their place."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from wl.correction.pool import PARTS, Pool
+from wl.correction.pool import Pool
 from wl.correction.selection import Selection
 from wl.scoring.errors import word_errors
 from wl.scoring.normalize import basic
@@ -16,8 +17,9 @@ STYLE_COST = 0.25  # a word in the wrong case or punctuation, against 1 for a wr
 PULL = 3.0  # toward the best single part, in word errors for a squared unit of weight; more dev rows outweigh it
 FOLDS = 5
 MIN_SAVING = 0.01  # the share of held-out errors, and at least one, that a part must save to be kept
-MIN_EVIDENCE = 1.645  # standard errors by which held-out rows must beat the first pass: one-sided 95 %
+MIN_EVIDENCE = 1.645  # standard errors by which held-out rows must beat the baseline: one-sided 95 %
 STEPS, STEP_SIZE = 150, 0.03
+CALIBRATION_PULL, NEWTON_STEPS = 2.0, 200
 SCALES = np.geomspace(0.05, 20, 60)
 
 
@@ -27,7 +29,7 @@ class HeldOut(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Table:
+class ScoreArrays:
     """Pools as arrays, padded to the largest."""
 
     names: list[str]
@@ -36,17 +38,17 @@ class Table:
     costs: np.ndarray  # [rows, candidates]
 
     @classmethod
-    def build(cls, pools: Sequence[Pool], costs: Sequence[list[float]], parts: Collection[str]) -> "Table":
+    def build(cls, pools: Sequence[Pool], costs: Sequence[list[float]], parts: Collection[str]) -> "ScoreArrays":
         names, shape = [*ALWAYS, *parts], (len(pools), max(map(len, costs)))
         table = cls(names, np.zeros((*shape, len(names))), np.zeros(shape, dtype=bool), np.zeros(shape))
         for row, (pool, cost) in enumerate(zip(pools, costs, strict=True)):
-            table.scores[row, : len(cost)] = np.array([pool.scores[name] for name in names]).T
+            table.scores[row, : len(cost)] = np.array([pool.relative(name) for name in names]).T
             table.allowed[row, : len(cost)] = [not set(names).isdisjoint(by) for by in pool.proposers.values()]
             table.costs[row, : len(cost)] = cost
         return table
 
-    def rows(self, chosen: np.ndarray) -> "Table":
-        return Table(self.names, self.scores[chosen], self.allowed[chosen], self.costs[chosen])
+    def rows(self, chosen: np.ndarray) -> "ScoreArrays":
+        return ScoreArrays(self.names, self.scores[chosen], self.allowed[chosen], self.costs[chosen])
 
     def probabilities(self, weights: np.ndarray) -> np.ndarray:
         totals = np.where(self.allowed, self.scores @ weights, -np.inf)
@@ -76,36 +78,59 @@ class Table:
         expected = sum((fold.probabilities(weights) * fold.costs).sum() for fold, weights in fits)
         return HeldOut(np.concatenate([fold.errors(weights) for fold, weights in fits]), expected)
 
-    def calibrated(self, weights: np.ndarray) -> Selection:
-        """Scaling the weights changes no choice, so it is free to make confidence match how often choices are right."""
+    def scaled(self, weights: np.ndarray) -> Selection:
+        """Scaling the weights changes no choice, so it is free to make a choice's share match how often it is right."""
         right = self.errors(weights) == 0
         scale = min(SCALES, key=lambda scale: ((self.probabilities(scale * weights).max(1) - right) ** 2).sum())
         return Selection(
-            weights={n: float(scale * w) for n, w in zip(self.names, weights, strict=True) if w or n == "list"}
+            weights={name: float(scale * weight) for name, weight in zip(self.names, weights, strict=True)}
         )
 
 
-def fit_selection(pools: Sequence[Pool], references: Sequence[str]) -> Selection | None:
-    """None when nothing can be shown to beat the first pass."""
+def fit_selection(
+    pools: Sequence[Pool], references: Sequence[str], needs: Mapping[str, Collection[str]], baseline: str
+) -> Selection | None:
+    """`needs` has the components, cheapest first. None when nothing can be shown to beat the `baseline` component."""
     if len(pools) < FOLDS:
         return None
-    costs = [[_cost(reference, text) for text in pool.texts] for pool, reference in zip(pools, references, strict=True)]
-    parts = [part for part in PARTS if part in pools[0].scores]
-    result = Table.build(pools, costs, parts).held_out()
-    for part in parts[::-1]:  # the dearest first
-        if part == "decoder" and "llm" in parts:  # the LLM's scores came from reading the decoder's list
+    costs = [[cost(reference, text) for text in pool.texts] for pool, reference in zip(pools, references, strict=True)]
+    kept = [name for name in needs if name not in ALWAYS]
+    result = ScoreArrays.build(pools, costs, kept).held_out()
+    for name in kept[::-1]:
+        if name == baseline or any(name in needs[other] for other in kept):
             continue
-        fewer = [other for other in parts if other != part]
-        without = Table.build(pools, costs, fewer).held_out()
+        fewer = [other for other in kept if other != name]
+        without = ScoreArrays.build(pools, costs, fewer).held_out()
         if without.expected - result.expected < max(1, MIN_SAVING * result.expected):
-            parts, result = fewer, without
-    gains = np.array([cost[0] for cost in costs]) - result.errors
-    if gains.sum() <= MIN_EVIDENCE * np.sqrt((gains**2).sum()):
+            kept, result = fewer, without
+    if not clearly_beats(result.errors, list(map(cost, references, (pool.favourite(baseline) for pool in pools)))):
         return None
-    table = Table.build(pools, costs, parts)
-    return table.calibrated(table.fit())
+    arrays = ScoreArrays.build(pools, costs, kept)
+    return calibrated(arrays.scaled(arrays.fit()), pools, references)
 
 
-def _cost(reference: str, text: str) -> float:
+def calibrated(selection: Selection, pools: Sequence[Pool], references: Sequence[str]) -> Selection:
+    """Fit confidence to how often a choice has no word error: a logistic regression, by Newton's method."""
+    evidence = [selection.evidence(pool) for pool in pools]
+    names, inputs = list(evidence[0]), np.array([list(row.values()) for row in evidence])
+    outputs = (selection.choose(pool).text for pool in pools)
+    right = np.array([basic(reference) == basic(text) for reference, text in zip(references, outputs, strict=True)])
+    prior = np.array([0.0 if name == "bias" else 0.5 for name in names])  # every kind of evidence counts in favour
+    pulls = np.array([0.1 if name == "bias" else CALIBRATION_PULL for name in names])
+    weights = prior.copy()
+    for _ in range(NEWTON_STEPS):
+        chances = 1 / (1 + np.exp(-inputs @ weights))
+        curvature = inputs.T @ inputs / 4 + np.diag(pulls)  # its upper bound, so that no step overshoots
+        weights -= np.linalg.solve(curvature, inputs.T @ (chances - right) + pulls * (weights - prior))
+    return selection.updated({"calibration": dict(zip(names, weights.tolist(), strict=True))})
+
+
+def clearly_beats(costs: ArrayLike, others: ArrayLike) -> bool:
+    """On the same rows."""
+    gains = np.subtract(others, costs)
+    return bool(gains.sum() > MIN_EVIDENCE * np.sqrt((gains**2).sum()))
+
+
+def cost(reference: str, text: str) -> float:
     wrong_words = word_errors(basic(reference), basic(text))
     return wrong_words + STYLE_COST * max(0, word_errors(reference, text) - wrong_words)

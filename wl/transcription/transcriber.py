@@ -1,5 +1,6 @@
 """A recording of any length in, a transcript out."""
 
+import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
@@ -7,13 +8,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from wl.asr.first_pass import FirstPass
-from wl.asr.settings import NbestSettings
+from wl.asr.settings import USUAL_BEAMS, NbestSettings
 from wl.asr.voice_activity import VoiceActivity
 from wl.data.channels import downmixed, without_crosstalk
 from wl.data.dataset import Encoder
-from wl.runtime.hardware import best_device
 from wl.runtime.progress import progress
 from wl.schema.errors import WlError
+from wl.schema.languages import language_code
 from wl.transcription.long_form import LongFormRecogniser, RecognisedPiece
 from wl.transcription.pieces import Piece, cut_at_pauses
 from wl.transcription.recording import Audio, Recording, open_recording
@@ -23,14 +24,11 @@ from wl.transcription.words import timed_words
 if TYPE_CHECKING:
     from wl.correction.corrector import Corrector
 
-# Turbo is the more accurate, but its encoder does seven times the work, which only an accelerator has to spare.
-ACCELERATOR_ASR, CPU_ASR = "openai/whisper-large-v3-turbo", "openai/whisper-small"
-BEAMS = 5  # Whisper's usual number, for when no second pass wants a longer list
 PIECES_AT_ONCE = 32  # enough to batch by length; at most 60 MB of audio
 
 
 class Transcriber:
-    """Loads the models once, for any number of recordings.
+    """Loads the models once, for any number of recordings. Threads take turns.
 
     `model` is a run from `wl train`; without one, the transcript is the first pass's. `language` is a code such as
     "de", or "auto" to detect it. `language` and `asr` default to the run's, or else to detection and a large Whisper.
@@ -40,6 +38,7 @@ class Transcriber:
         self._corrector = None if model is None else _load_corrector(model)
         self._first_pass = FirstPass(_first_pass_settings(self._corrector, language, asr))
         self._activity = VoiceActivity()
+        self._lock = threading.Lock()  # word times put hooks on the shared model
         # A folder or a hub model can change after training, and other features would quietly spoil the text.
         if self._corrector and (encoder := self._first_pass.encoder) and (trained := self._corrector.run.plan.encoder):
             trained.require(Encoder(encoder.name, encoder.encoder_fingerprint), "the first pass")
@@ -60,7 +59,7 @@ class Transcriber:
         """
         if channels not in list(Channels):
             raise WlError(f"channels must be {' or '.join(Channels)}, not {channels!r}")
-        with open_recording(audio, sample_rate, track) as recording:
+        with self._lock, open_recording(audio, sample_rate, track) as recording:
             sides: Sequence[int | None] = range(recording.channels) if channels == Channels.SPLIT else [None]
             segments = [segment for side in sides for segment in self._one_channel(recording, side, word_times)]
         spoken = sorted((each for each in segments if each.first_pass or each.corrected), key=lambda each: each.start)
@@ -85,7 +84,8 @@ class Transcriber:
     def _segments(self, heard: Sequence[RecognisedPiece], word_times: bool) -> Iterator[Segment]:
         rows = [each.as_row() for each in heard]
         if self._corrector:
-            rows = self._corrector.correct_rows(rows, [each.features for _, each in heard])
+            features, clips = [each.features for _, each in heard], [piece.samples for piece, _ in heard]
+            rows = self._corrector.correct_rows(rows, features, clips)
         for (piece, each), row in zip(heard, rows, strict=True):
             start, end = round(piece.speech[0][0], 3), round(piece.speech[-1][1], 3)
             segment = Segment(start, end, each.language, row.first_pass, row.corrected, row.source, row.confidence)
@@ -117,10 +117,7 @@ def _load_corrector(run: str | Path) -> "Corrector":
 
 
 def _first_pass_settings(corrector: "Corrector | None", language: str | None, asr: str | None) -> NbestSettings:
-    settings = corrector.nbest_settings if corrector else None
-    if settings is None:
-        default_asr = CPU_ASR if best_device().type == "cpu" else ACCELERATOR_ASR
-        settings = NbestSettings(asr=default_asr, encoder=None, encoder_n=0, n=BEAMS, language=None)
+    settings = corrector.nbest_settings if corrector else NbestSettings(encoder=None, n=USUAL_BEAMS)
     if language:
-        settings = settings.updated({"language": None if language == "auto" else language})
+        settings = settings.updated({"language": None if language == "auto" else language_code(language) or language})
     return settings.updated({"asr": asr}) if asr else settings

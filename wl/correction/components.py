@@ -1,0 +1,170 @@
+"""The sources of evidence in the second pass. Each may propose transcripts, and scores those of all."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from itertools import accumulate
+from pathlib import Path
+from typing import Protocol
+
+from rapidfuzz.distance import Levenshtein
+
+from wl.asr.length import cut_short
+from wl.asr.tuned import TunedWhisper
+from wl.correction.pool import Pool
+from wl.correction.run import Plan, weights_path
+from wl.data.dataset import Utterance
+from wl.llm.corrector import LlmCorrector
+from wl.models.adapters import merge_lora
+from wl.schema.rows import Hypothesis
+from wl.schema.style import Style
+from wl.scoring.normalize import basic
+from wl.scoring.units import units
+
+AUDIO, FEATURES, ENCODER_LIST = "audio", "features", "encoder list"  # what a component may need of its input
+NEAR_ENTRIES = 64  # of a list, against which other texts are measured
+RANK_COST = 0.5  # stands in for the scores of a list that has none
+
+Texts = Sequence[Sequence[str]]  # for each pool
+
+
+class Component(Protocol):
+    name: str
+    needs: frozenset[str]  # kinds of input, and the names of components whose proposals it reads
+
+    def propose(self, pools: Sequence[Pool]) -> Sequence[Sequence[Hypothesis]]:
+        """For each pool, best first, in the references' style."""
+
+    def score(self, pools: Sequence[Pool], texts: Texts) -> list[list[float]]:
+        """A number for each text, higher for a likelier one."""
+
+
+@dataclass
+class StoredList:
+    """An untrained recogniser's list, as the row holds it."""
+
+    name: str
+    needs: frozenset[str]
+    key: str  # the row's
+    style: Style
+    word_cost: float
+
+    def propose(self, pools: Sequence[Pool]) -> list[list[Hypothesis]]:
+        lists = (getattr(pool.utterance.row, self.key) for pool in pools)
+        return [_whole([Hypothesis(self.style.candidate(text), score) for text, score in each]) for each in lists]
+
+    def score(self, pools: Sequence[Pool], texts: Texts) -> list[list[float]]:
+        return [self._support(pool.proposals[self.name], choices) for pool, choices in zip(pools, texts, strict=True)]
+
+    def _support(self, hypotheses: Sequence[Hypothesis], texts: Sequence[str]) -> list[float]:
+        """A list's score for any text: that of a near entry, less a cost for each word that differs."""
+        given = [logprob for _, logprob in hypotheses if logprob is not None]
+        if len(given) < len(hypotheses):
+            given = [-RANK_COST * rank for rank in range(len(hypotheses))]
+        near = [units(basic(text)) for text, _ in hypotheses[:NEAR_ENTRIES]]
+        entries = list(zip(near, accumulate(given, min), strict=False))  # rank rules
+        return [
+            max((score - self.word_cost * Levenshtein.distance(entry, words) for entry, score in entries), default=0.0)
+            for words in (units(basic(text)) for text in texts)
+        ]
+
+
+@dataclass
+class Tuned:
+    name = "decoder"
+    needs: frozenset[str]
+    whisper: TunedWhisper
+    style: Style
+    beams: int
+
+    def propose(self, pools: Sequence[Pool]) -> list[list[Hypothesis]]:
+        for pool, encoded in zip(pools, self.whisper.encoded([pool.utterance for pool in pools]), strict=True):
+            pool.utterance = encoded  # so that scoring need not encode it again
+        lists = self.whisper.propose([pool.utterance for pool in pools], self.beams)
+        return [[Hypothesis(self.style.target(text), logprob) for text, logprob in beams] for beams in lists]
+
+    def score(self, pools: Sequence[Pool], texts: Texts) -> list[list[float]]:
+        return self.whisper.score([pool.utterance for pool in pools], texts)
+
+
+@dataclass
+class PromptedLlm:
+    name = "llm"
+    needs: frozenset[str]
+    llm: LlmCorrector
+
+    def propose(self, pools: Sequence[Pool]) -> list[list[Hypothesis]]:
+        completions = self.llm.write(list(map(self._as_read, pools)))
+        return [[Hypothesis(self.llm.style.target(text), logprob)] if text else [] for text, logprob in completions]
+
+    def score(self, pools: Sequence[Pool], texts: Texts) -> list[list[float]]:
+        return self.llm.score(list(map(self._as_read, pools)), texts)
+
+    def _as_read(self, pool: Pool) -> Utterance:
+        """It was trained on the untuned Whisper's lists. On rows that are new to both, it may read the better ones."""
+        if Tuned.name not in self.needs:
+            return pool.utterance
+        row, tuned = pool.utterance.row, tuple(pool.proposals[Tuned.name])
+        row = replace(row, encoder_hypotheses=tuned) if row.encoder_hypotheses else replace(row, hypotheses=tuned)
+        return replace(pool.utterance, row=row)
+
+
+@dataclass
+class PlainLlm:
+    """The base model, with no adapter or prompt."""
+
+    name = "plain_llm"
+    needs: frozenset[str]
+    llm: LlmCorrector
+
+    def propose(self, pools: Sequence[Pool]) -> list[list[Hypothesis]]:
+        return [[] for _ in pools]
+
+    def score(self, pools: Sequence[Pool], texts: Texts) -> list[list[float]]:
+        return self.llm.score_plainly(texts)
+
+
+def component_needs(plan: Plan) -> dict[str, frozenset[str]]:
+    """The components that a plan has, cheapest first, and what each needs."""
+    config, needs = plan.config, {"list": set[str]()}
+    lists = {ENCODER_LIST} if config.listens and plan.has_encoder_list else set()
+    if lists:
+        needs["encoder"] = lists
+    if config.decoder.enabled:
+        needs[Tuned.name] = {AUDIO if config.decoder.tune_encoder else FEATURES}
+    if config.llm.enabled:
+        needs[PlainLlm.name] = set()
+        reads = {FEATURES: config.audio.enabled, Tuned.name: config.decoder.enabled and config.llm.reads_tuned_list}
+        needs[PromptedLlm.name] = {need for need, is_read in reads.items() if is_read}
+        needs[PromptedLlm.name] |= lists if config.llm.prompt == "compact" else set()
+    return {name: frozenset(each) for name, each in needs.items()}
+
+
+def load_components(plan: Plan, folder: Path, names: Collection[str]) -> list[Component]:
+    """In the order in which they must run."""
+    config, needs, word_cost = plan.config, component_needs(plan), plan.config.pool.word_cost
+    components: list[Component] = [
+        StoredList(name, needs[name], key, plan.style, word_cost)
+        for name, key in (("list", "hypotheses"), ("encoder", "encoder_hypotheses"))
+        if name in names
+    ]
+    if Tuned.name in names:
+        whisper = TunedWhisper.load(config)
+        whisper.restore(weights_path(folder, Tuned.name))
+        merge_lora(whisper.whisper.model)
+        components.append(Tuned(needs[Tuned.name], whisper, plan.style, config.decoder.beams))
+    if PromptedLlm.name in names or PlainLlm.name in names:
+        llm = LlmCorrector.load(config, plan.style)
+        llm.restore(weights_path(folder, PromptedLlm.name))
+        if PlainLlm.name not in names and not config.llm.four_bit:
+            merge_lora(llm.model.base)
+        components += [kind(needs[kind.name], llm) for kind in (PromptedLlm, PlainLlm) if kind.name in names]
+    return components
+
+
+def _whole(hypotheses: list[Hypothesis]) -> list[Hypothesis]:
+    """The first, and the others that the list's own scores do not show to be cut short."""
+    logprobs = [logprob for _, logprob in hypotheses if logprob is not None]
+    if not hypotheses or len(logprobs) < len(hypotheses):
+        return hypotheses
+    short = cut_short(logprobs, [units(text) for text, _ in hypotheses])
+    return [each for rank, each in enumerate(hypotheses) if not (rank and short[rank])]

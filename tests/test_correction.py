@@ -1,6 +1,8 @@
 import json
 import random
 import shutil
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -39,6 +41,17 @@ def test_a_run_on_text_alone_learns_to_correct_in_the_references_style(text_run)
     assert wl.load(text_run).correct(["Flights for boston to miami."]) == "FLIGHTS FROM BOSTON TO MIAMI"
 
 
+def test_outside_its_domain_a_run_returns_the_untrained_transcript(text_run):
+    (row,) = wl.load(text_run).correct_rows([wl.Row("u", hypotheses=(wl.Hypothesis("A recipe for plum jam."),))])
+    assert (row.corrected, row.source) == ("A RECIPE FOR PLUM JAM", "untuned")
+
+
+def test_threads_share_a_corrector(text_run):
+    corrector, lists = wl.load(text_run, all_parts=True), [[text.replace("from", "for")] for text in SENTENCES]
+    with ThreadPoolExecutor(4) as threads:
+        assert list(threads.map(corrector.correct, lists)) == list(map(corrector.correct, lists))
+
+
 def test_each_row_comes_out_in_order_whatever_its_list(text_run, tmp_path):
     records = [
         {"id": "007", "hypotheses": [{"text": text, "logprob": -rank} for rank, text in enumerate(SENTENCES[:15])]},
@@ -57,10 +70,8 @@ def test_each_row_comes_out_in_order_whatever_its_list(text_run, tmp_path):
 @pytest.mark.parametrize("reply", ["", "sure, here is a short summary of the text", "summarize this please " * 20])
 def test_a_reply_that_is_no_correction_falls_back_and_is_marked(text_run, monkeypatch, selection, reply):
     corrector = wl.load(text_run)
-    if not selection:
-        corrector.run = type(corrector.run)(
-            text_run, corrector.run.plan, corrector.run.outcome.updated({"selection": None})
-        )
+    changes = {"baseline": None} if selection else {"selection": None}  # the first trusts the run outside its domain
+    corrector.run = replace(corrector.run, outcome=corrector.run.outcome.updated(changes))
 
     def write_reply(model, batch, features, end):
         batch[0].tokens = corrector._pipeline.components[1].llm._response(reply)[: batch[0].limit]

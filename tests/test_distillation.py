@@ -32,9 +32,10 @@ def student(tiny_encoder, tiny_dataset, tmp_path_factory):
     folder = tmp_path_factory.mktemp("distilled")
     data = shutil.copytree(tiny_dataset, folder / "data")
     records = [json.loads(line) for line in (data / "nbest.jsonl").read_text().splitlines()]
-    for record in records[::2]:
+    for record in records[1::2]:
         del record["text"]
         record["encoder_hypotheses"] = ["flights"]
+    records[0]["text"] = "john's trip"
     (data / "nbest.jsonl").write_text("".join(json.dumps(record) + "\n" for record in records))
     wl.distill(tiny_encoder, data, folder / "student", layers=1, vocabulary=5, overrides=QUICK)
     return folder / "student"
@@ -56,6 +57,18 @@ def test_one_encoder_pass_serves_a_student_and_its_teacher(student, tiny_encoder
     recogniser = first_pass.FirstPass(NbestSettings(asr=str(student), encoder=tiny_encoder, n=2))
     assert recogniser.recognise([load_audio(noise_manifest.parent / "0.wav")])[0].features is not None
     assert len(passes) == 1
+
+
+def test_a_student_keeps_its_language_and_may_write_what_it_was_taught(student, tiny_encoder):
+    small, teacher = (Whisper.load(str(name), CPU, torch.float32) for name in (student, tiny_encoder))
+    assert (small.spoken, teacher.spoken) == (["en"], ["en", "de"])
+    assert teacher.allow(teacher.tokens("john's")) != small.allow(small.tokens("john's")) == []
+
+
+@pytest.mark.parametrize("key", ["train.epochs", "llm.lora_rank", "decoder.lora_rank"])
+def test_a_setting_that_would_be_ignored_is_refused(tiny_encoder, tiny_dataset, tmp_path, key):
+    with pytest.raises(wl.WlError, match=f"no use for {key}"):
+        wl.distill(tiny_encoder, tiny_dataset, tmp_path / "student", overrides={key: 3})
 
 
 def test_a_damaged_student_is_refused(student, tmp_path):

@@ -31,6 +31,7 @@ def test_a_guide_runs_as_written(guide, tmp_path):
         write_rows(tmp_path / f"{split}-lists.jsonl", lists)
     shutil.copy(rows[0].audio, tmp_path / "meeting.ogg")
     environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    environment["WL_WHISPER"] = "openai/whisper-tiny"  # the default would take ten times as long
     blocks = re.findall(r"```(sh|python)\n(.*?)```", (ROOT / f"docs/{guide}.md").read_text(), re.DOTALL)
     assert blocks
     for language, code in blocks:

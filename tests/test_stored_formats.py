@@ -1,12 +1,17 @@
 """What a released version stored must open, whole, in every later one. tests/stored is never regenerated."""
 
+import json
 import shutil
 from pathlib import Path
 
 import pytest
+import torch
 
 import wl
+from wl.correction.components import load_components
+from wl.correction.run import Run
 from wl.data.dataset import Dataset
+from wl.training import planning
 
 STORED = Path(__file__).parent / "stored"
 
@@ -22,9 +27,25 @@ def test_a_stored_dataset_opens_whole(stored):
     assert [tuple(each.load_features().shape) for each in dataset.utterances] == [(19, 8), (22, 8), (25, 8)]
 
 
-def test_a_stored_run_corrects_as_it_did(stored):
+def test_a_stored_runs_models_score_as_they_did(stored):
+    """The models are random, so their scores say more than the texts that a search finds in them."""
+    run, expected = Run.open("run"), json.loads(Path("scores.json").read_text())
+    texts, utterances = expected.pop("texts"), Dataset.open("dataset").utterances
+    whisper, llm, _ = load_components(run.plan, run.folder, expected)
+    scores = {
+        "decoder": whisper.whisper.score(utterances, texts),
+        "llm": llm.llm.score(utterances, texts),
+        "plain_llm": llm.llm.score_plainly(texts),
+    }
+    torch.testing.assert_close(scores, expected, atol=1e-3, rtol=0)
+
+
+def test_a_stored_run_corrects_with_every_part(stored):
     rows, expected = wl.read_rows(wl.correct("dataset", "run", "now.jsonl")), wl.read_rows("corrected.jsonl")
-    assert [(row.corrected, row.source, row.parts) for row in rows] == [
-        (row.corrected, row.source, row.parts) for row in expected
-    ]
-    assert [row.confidence for row in rows] == pytest.approx([row.confidence for row in expected], abs=1e-3)
+    assert [(row.id, row.parts["llm"]) for row in rows] == [(row.id, row.parts["llm"]) for row in expected]
+    assert all(row.corrected and row.parts["decoder"] for row in rows)
+
+
+def test_the_command_that_made_a_stored_run_finds_it_finished(stored, monkeypatch):
+    monkeypatch.setattr(planning, "portable_name", str)
+    assert wl.train("dataset", "run", dev="dataset", preset="run/config.yaml") == Run.open("run")

@@ -45,6 +45,7 @@ def write_whisper(folder, seed=0, mels=80, width=32, heads=2, layers=2, multilin
     )
     torch.manual_seed(seed)
     model = transformers.WhisperForConditionalGeneration(config)
+    model.proj_out.weight.data[token["endoftext"]].normal_(std=0.3)  # as padding, it is 0 and cannot be learned
     model.generation_config = transformers.GenerationConfig(
         is_multilingual=multilingual,
         lang_to_id={f"<|{code}|>": token[code] for code in ("en", "de")},

@@ -118,8 +118,9 @@ class Whisper:
 
     def tokens(self, text: str) -> list[int]:
         """A transcript as the decoder would write it, end token included."""
-        tokens = self.tokenizer.encode(f" {text}", add_special_tokens=False).ids
-        if not self.tokenizer.decode(tokens[:1]).strip():  # Whisper never opens with a bare space, as Chinese would
+        tokens = self.tokenizer.encode(f" {text}" if text else "", add_special_tokens=False).ids
+        # In Chinese or Thai the space is a token of its own, with which Whisper may not open.
+        if tokens and tokens[0] in (self.model.generation_config.begin_suppress_tokens or []):
             tokens = self.tokenizer.encode(text, add_special_tokens=False).ids
         return [*tokens, self.end]
 

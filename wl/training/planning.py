@@ -31,6 +31,7 @@ CHOSEN_KEYS = (
     *(f"{stage}.{key}" for stage in ("decoder", "train") for key in ("epochs", "batch_size")),
     *("decoder.tune_encoder", "decoder.padding_frames", "llm.name", "llm.reads_tuned_list"),
 )
+LEAST_BATCH_SIZE = 4
 LEAST_STEPS = 100  # with fewer, a small set is left half learned
 SMALL_ENCODER_LAYERS = 12  # up to here, an encoder hardly notices how thin its padding is
 
@@ -102,11 +103,11 @@ def _whisper_choices(config: Config, splits: Splits | None) -> dict[str, Any]:
 
 
 def _schedule(schedule: Schedule, rows: int, usual_epochs: int) -> dict[str, int]:
-    """A small set gets more epochs, and then smaller batches, until it has the steps that it needs."""
+    """A small set gets smaller batches, which cost nothing, and then more epochs, until it has the steps it needs."""
     batch_size = schedule.batch_size or BATCH_SIZE
-    epochs = schedule.epochs or min(MOST_EPOCHS, max(usual_epochs, math.ceil(LEAST_STEPS * batch_size / rows)))
     if schedule.epochs is None and schedule.batch_size is None:
-        batch_size = min(BATCH_SIZE, max(2, rows * epochs // LEAST_STEPS))
+        batch_size = min(BATCH_SIZE, max(LEAST_BATCH_SIZE, rows * usual_epochs // LEAST_STEPS))
+    epochs = schedule.epochs or min(MOST_EPOCHS, max(usual_epochs, math.ceil(LEAST_STEPS * batch_size / rows)))
     return {"epochs": epochs, "batch_size": batch_size}
 
 

@@ -31,6 +31,7 @@ from wl.scoring.normalize import basic
 from wl.storage.chunks import Chunk, claimed_by_all, digest, saved_rows, split_into_chunks, work_through
 
 STAMP_BYTES = 65_536
+PAPER_DEFAULTS = {"asr": "openai/whisper-tiny", "spell_numbers": False}  # for its way of sampling
 DIGIT = re.compile(r"\d")
 REFERENCES_TO_TELL = 20  # fewer may lack digits by chance
 SURVEY_STEP, MOST_SURVEYED = 16, 128  # clips
@@ -91,7 +92,8 @@ def _resolved(given: Mapping[str, Any], rows: Sequence[Row], out: Path, given_li
     kept = {key: begun[key] for key in ("asr", "encoder", "language", "spell_numbers") if key in begun}
     if "guards" in begun:
         kept["guards.voice"] = begun["guards"]["voice"]
-    chosen = with_default_models(NbestSettings().updated(kept).updated(given))
+    usual = NbestSettings().updated(PAPER_DEFAULTS if given.get("search") == "sample" else {})
+    chosen = with_default_models(usual.updated(kept).updated(given))
     encoder = chosen.encoder and portable_name(chosen.encoder)
     changes = {
         "asr": portable_name(chosen.asr),

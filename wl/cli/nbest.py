@@ -28,7 +28,7 @@ def nbest(
     language: Annotated[
         str | None, Option(help="The language of rows that name none, such as de. [default: auto]")
     ] = None,
-    search: Annotated[Search, Option(help="sample is the paper's way: 200 samples, cut to n.")] = Search.beam,
+    search: Annotated[Search, Option(help="sample is the paper's way: 200 samples of whisper-tiny, cut to n.")] = Search.beam,
     spell_numbers: Annotated[
         bool | None,
         Option(

@@ -8,7 +8,7 @@ import pytest
 from sample_files import packets_of, spoil, sweep, write_audio, write_sphere, write_tracks
 
 from wl.data import decoding
-from wl.data.audio import SAMPLE_RATE, load_audio, load_clips, stream_audio
+from wl.data.audio import SAMPLE_RATE, load_audio, load_clip, load_clips, spool_unseekable, stream_audio
 from wl.schema.errors import WlError
 from wl.schema.rows import Row
 
@@ -301,3 +301,13 @@ def test_quiet_speech_is_amplified_even_beside_a_click(tmp_path):
 )
 def test_other_levels_are_left_exactly_as_they_are(tmp_path, samples):
     np.testing.assert_array_equal(load_one(write_floats(tmp_path / "a.wav", samples)), samples)
+
+
+def test_segments_of_files_that_cannot_seek_are_decoded_once_for_any_order(tmp_path):
+    paths = [
+        write_audio(tmp_path / name, sweep(6), codec) for name, codec in [("a.aac", "aac"), ("b.wav", "pcm_s16le")]
+    ]
+    rows = [Row(f"{path} {start}", path, start, start + 1) for start in (4, 2) for path in paths]
+    spooled = spool_unseekable(rows)
+    assert list(spooled) == [0, 2]
+    assert all(np.array_equal(samples, load_clip(rows[index])) for index, samples in spooled.items())

@@ -207,6 +207,29 @@ def test_a_long_list_is_scored_in_pieces_with_the_same_result(tiny_run, tiny_dat
     assert pieces.scores["decoder"] == pytest.approx(whole.scores["decoder"], abs=1e-3)
 
 
+def test_with_nothing_that_hears_a_candidate_that_omits_a_clause_is_dropped(tiny_run, tmp_path):
+    corrector = wl.load(with_weights(tiny_run, tmp_path / "run", length=-1.0))  # it would take the shortest
+    whole = "show me the fares from boston to denver on monday"
+    assert corrector.correct([whole, "show me the fares", whole.replace(" the", "")]) == whole.replace(" the", "")
+
+
+def test_a_bad_clip_in_a_manifest_costs_only_itself(corpus, tiny_whisper, signs, tmp_path, monkeypatch, capsys):
+    (corpus.parent / "5.wav").write_bytes(b"not audio")
+    with pytest.raises(wl.WlError, match="lacks the 1 clips"):
+        wl.correct(corpus, signs[0], tmp_path / "out.jsonl")
+    assert len(wl.read_rows(tmp_path / "out.jsonl")) == 9
+    monkeypatch.setenv("WL_WHISPER", tiny_whisper)
+    wl.train(corpus, tmp_path / "run", overrides=WHISPER_ALONE | {"train.max_steps": 1})
+    assert capsys.readouterr().err.count("id 005") == 2
+
+
+def test_other_audio_under_the_same_names_is_other_input(corpus, signs, tmp_path):
+    wl.correct(corpus, signs[0], tmp_path / "out.jsonl")
+    shutil.copy(corpus.parent / "1.wav", corpus.parent / "2.wav")
+    with pytest.raises(wl.WlError, match="--overwrite"):
+        wl.correct(corpus, signs[0], tmp_path / "out.jsonl")
+
+
 def test_marks_inside_words_stay_only_where_the_references_have_them():
     heard = "The well-known X-ray is at example.com."
     assert Style.of(["a well-known site", "see example.com now"], [heard]).candidate(heard) == heard.lower()[:-1]
@@ -215,17 +238,19 @@ def test_marks_inside_words_stay_only_where_the_references_have_them():
 
 
 def test_a_row_is_outside_the_domain_when_its_words_are_strange_and_the_run_has_no_better():
-    domain = Domain.of(SENTENCES, [text.replace("fares", "fairs") for text in SENTENCES], ["en"])
+    domain = Domain.of(SENTENCES, [text.replace("fares", "fairs") for text in SENTENCES])
     strange, familiar = "it was not until the mining boom", SENTENCES[0]
 
-    def excludes(untrained, chosen, confidence, language="en"):
-        return domain.excludes(untrained, language, Choice(chosen, "decoder", confidence))
+    def excludes(untrained, chosen, confidence, in_its_language=True):
+        return domain.excludes(untrained, in_its_language, Choice(chosen, "decoder", confidence), (0.2, 0.8))
 
     assert excludes(strange, strange, 0.9)
     assert excludes(strange, familiar, 0.1)
-    assert excludes(familiar, familiar, 0.1, language="de")
+    assert excludes(familiar, familiar, 0.1, in_its_language=False)
     assert not excludes(strange, familiar, 0.9)
     assert not excludes("show me fairs from boston to boise", familiar, 0.1)
+    assert excludes("show me the way from here", familiar, 0.1)
+    assert not excludes("show me the way from here", familiar, 0.5)
 
 
 @pytest.mark.pretrained

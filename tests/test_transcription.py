@@ -261,7 +261,7 @@ class FakeFirstPass:
     def __init__(self, settings):
         self.settings = settings
 
-    def recognise(self, clips, language=None):
+    def recognise(self, clips, language=None, expected=()):
         told = language or self.settings.language
         languages = [told or ("en" if len(clip) > 5 * SAMPLE_RATE else "cy") for clip in clips]
         return [
@@ -331,7 +331,7 @@ def test_a_short_piece_takes_the_language_of_the_recording(fakes, clips):
 
 def test_speech_that_the_first_pass_skips_after_a_pause_is_recovered():
     class StopsAtAPause(FakeFirstPass):
-        def recognise(self, clips, language=None):
+        def recognise(self, clips, language=None, expected=()):
             seconds = [np.r_[np.trim_zeros(clip), 0].argmin() // SAMPLE_RATE for clip in clips]
             return [Recognition((Hypothesis("twelve chars" * each),), "en") for each in seconds]
 
@@ -351,7 +351,7 @@ def test_speech_that_the_first_pass_skips_after_a_pause_is_recovered():
 )
 def test_a_sentence_that_is_clearly_in_another_language_stays_in_it(seconds, german, english, language):
     class Identifies(FakeFirstPass):
-        def recognise(self, clips, language=None):
+        def recognise(self, clips, language=None, expected=()):
             detected = [{"de": german, "en": english} if clip.any() else {"en": 1.0} for clip in clips]
             return [
                 Recognition((Hypothesis("text"),), language or max(each, key=each.get), language_probabilities=each)

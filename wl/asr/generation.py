@@ -1,7 +1,5 @@
 """`wl nbest`: audio in, an n-best dataset out."""
 
-import random
-import re
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -12,16 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from wl.asr.first_pass import FirstPass, Recognition, with_default_models
-from wl.asr.languages import Probabilities, corpus_languages
+from wl.asr.first_pass import FirstPass, Recognition
 from wl.asr.settings import NbestSettings
+from wl.asr.survey import check_languages, resolve_settings, survey_languages
 from wl.data.audio import load_clips
-from wl.data.dataset import CHUNKS_FOLDER, stored_settings
+from wl.data.dataset import CHUNKS_FOLDER
 from wl.data.features import write_shard
 from wl.data.jsonl import write_rows
 from wl.data.readers import DATASET_RECORD, DATASET_ROWS, iter_rows, join_lists, read_clips
 from wl.data.tensors import read_notes
-from wl.models.pretrained import portable_name
 from wl.runtime import ranks
 from wl.runtime.progress import Advance, notify
 from wl.schema.errors import WlError
@@ -31,10 +28,14 @@ from wl.scoring.normalize import basic
 from wl.storage.chunks import Chunk, claimed_by_all, digest, saved_rows, split_into_chunks, work_through
 
 STAMP_BYTES = 65_536
-PAPER_DEFAULTS = {"asr": "openai/whisper-tiny", "spell_numbers": False}  # for its way of sampling
-DIGIT = re.compile(r"\d")
-REFERENCES_TO_TELL = 20  # fewer may lack digits by chance
-SURVEY_STEP, MOST_SURVEYED = 16, 128  # clips
+
+
+class ClipsLeftOutError(WlError):
+    """The dataset is whole without them."""
+
+    def __init__(self, first: str, count: str) -> None:
+        super().__init__(f"{first} ({count})")
+        self.first = first  # the others have been named already
 
 
 def nbest(
@@ -51,13 +52,20 @@ def nbest(
     return make_dataset(clips, out, settings, lists)
 
 
-def make_dataset(clips: Sequence[Row], out: Path, settings: Mapping[str, Any], lists: Path | str | None = None) -> Path:
+def make_dataset(
+    clips: Sequence[Row],
+    out: Path,
+    settings: Mapping[str, Any],
+    lists: Path | str | None = None,
+    languages: Sequence[str] = (),
+) -> Path:
+    """`languages` are those to expect, where the clips leave it unclear."""
     rows = [Row(row.id, row.audio, row.start, row.end, row.speaker, row.text, extra=row.extra) for row in clips]
     if lists is not None:
         rows = join_lists(rows, Path(lists))
-    chosen = _resolved(settings, rows, out, given_lists=lists is not None)
+    chosen = resolve_settings(settings, rows, out, given_lists=lists is not None)
     first_pass = FirstPass(chosen)
-    _check_languages(first_pass, rows)
+    check_languages(first_pass, rows)
     record = {
         "settings": chosen.model_dump(),
         "asr_fingerprint": first_pass.asr.decoder_fingerprint,
@@ -73,7 +81,7 @@ def make_dataset(clips: Sequence[Row], out: Path, settings: Mapping[str, Any], l
             raise WlError(f"{out / DATASET_ROWS} has been edited, and a rerun would undo that; rename it first")
         if ranks.gather(bool(unfinished))[0]:
             (out / DATASET_ROWS).unlink(missing_ok=True)
-            expected = _survey_languages(first_pass, rows)
+            expected = survey_languages(first_pass, rows, languages)
             work_through(unfinished, partial(_recognise, first_pass, expected, failures), "First pass", "clips")
         failures = [failure for part in ranks.gather(failures) for failure in part]
         if ranks.rank() == 0 and not edited:
@@ -82,64 +90,12 @@ def make_dataset(clips: Sequence[Row], out: Path, settings: Mapping[str, Any], l
         for failure in failures[1:]:
             notify(failure)
         kept = len(rows) - len(failures)
-        raise WlError(f"{failures[0]} ({len(failures)} left out, {kept} saved in {out}; a rerun tries them again)")
+        if not kept:
+            raise WlError(f"{failures[0]} (no clip could be read)")
+        raise ClipsLeftOutError(
+            failures[0], f"{len(failures)} left out, {kept} saved in {out}; a rerun tries them again"
+        )
     return out
-
-
-def _resolved(given: Mapping[str, Any], rows: Sequence[Row], out: Path, given_lists: bool) -> NbestSettings:
-    """Settle what was left open. A dataset that has been begun keeps what it began with."""
-    begun = (stored_settings(out) or {}) if out.is_dir() else {}
-    kept = {key: begun[key] for key in ("asr", "encoder", "language", "spell_numbers") if key in begun}
-    if "guards" in begun:
-        kept["guards.voice"] = begun["guards"]["voice"]
-    usual = NbestSettings().updated(PAPER_DEFAULTS if given.get("search") == "sample" else {})
-    chosen = with_default_models(usual.updated(kept).updated(given))
-    encoder = chosen.encoder and portable_name(chosen.encoder)
-    changes = {
-        "asr": portable_name(chosen.asr),
-        "encoder": encoder,
-        "language": chosen.language and (language_code(chosen.language) or chosen.language),
-        "spell_numbers": _spells_numbers(rows) if chosen.spell_numbers is None else chosen.spell_numbers,
-    }
-    if given_lists:
-        if encoder is None:
-            raise WlError("--lists adds features to another recogniser's lists, so it needs an --encoder")
-        changes |= {"asr": encoder, "n": max(1, chosen.encoder_n), "given_lists": True}
-    return chosen.updated(changes)
-
-
-def _spells_numbers(rows: Sequence[Row]) -> bool:
-    references = [row.text for row in rows if row.text]
-    return len(references) >= REFERENCES_TO_TELL and not any(map(DIGIT.search, references))
-
-
-def _check_languages(first_pass: FirstPass, rows: Sequence[Row]) -> None:
-    for name, row in {str(row.language): row for row in reversed(rows) if row.language}.items():
-        if (code := language_code(name)) is None:
-            notify(f"id {row.id}: Whisper has no language called {name!r}, so such rows count as naming none")
-            continue
-        try:
-            for whisper in filter(None, (first_pass.asr, first_pass.encoder)):
-                whisper.prompt(code)
-        except WlError as error:
-            raise WlError(f"id {row.id}: {error}") from None
-
-
-def _survey_languages(first_pass: FirstPass, rows: Sequence[Row]) -> list[str]:
-    """The languages of the rows that name none, from as few of them as settle it."""
-    unnamed = [] if first_pass.settings.language else [row for row in rows if not language_code(row.language)]
-    drawn = random.Random(0).sample(unnamed, min(len(unnamed), MOST_SURVEYED))
-    sample: list[Probabilities] = []
-    languages: list[str] = []
-    for start in range(0, len(drawn), SURVEY_STEP):
-        clips = load_clips(drawn[start : start + SURVEY_STEP])
-        sample += first_pass.detect_languages([clip for clip in clips if not isinstance(clip, WlError)])
-        languages, unsettled = corpus_languages(sample) if sample else ([], True)
-        if not unsettled:
-            break
-    if languages:
-        notify(f"Detected language: {', '.join(languages)}. If that is wrong, give --language and a new folder.")
-    return languages
 
 
 def _recognise(
@@ -153,7 +109,7 @@ def _recognise(
         results = [(row, result) for (row, _), result in zip(readable, recognitions, strict=True)]
         path.unlink(missing_ok=True)  # the rows are written last, and mark the chunk as whole
         features = {row.id: result.features for row, result in results if result.features is not None}
-        write_shard(path.with_suffix(".safetensors"), features, {row.id: _audio_stamp(row) for row, _ in results})
+        write_shard(path.with_suffix(".safetensors"), features, {row.id: audio_stamp(row) for row, _ in results})
         yield [_with_lists(row, result, first_pass.settings) for row, result in results]
 
 
@@ -194,12 +150,12 @@ def _is_finished(chunk: Chunk) -> bool:
         return False
     stamps = read_notes(path.with_suffix(".safetensors"))
     for row in rows:
-        if row.id in stamps and stamps[row.id] != _audio_stamp(row):
+        if row.id in stamps and stamps[row.id] != audio_stamp(row):
             raise WlError(f"{row.audio} (id {row.id}) has changed since {path.parents[1]} was begun; use a new folder")
     return len(stamps) == len(rows)
 
 
-def _audio_stamp(row: Row) -> list[int]:
+def audio_stamp(row: Row) -> list[int]:
     """Enough to notice a replaced file without reading hours of audio again. Unlike a date, it survives copying."""
     assert row.audio is not None
     size = row.audio.stat().st_size

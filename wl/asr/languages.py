@@ -26,5 +26,5 @@ def corpus_languages(sample: Sequence[Probabilities]) -> tuple[list[str], bool]:
 
 def choose_language(probabilities: Probabilities, expected: Collection[str]) -> str:
     best = max(probabilities, key=probabilities.__getitem__)
-    usual = max(expected or [best], key=probabilities.__getitem__)
+    usual = max([code for code in expected if code in probabilities] or [best], key=probabilities.__getitem__)
     return best if probabilities[best] >= max(SURE, SURE_ODDS * probabilities[usual]) else usual

@@ -22,13 +22,16 @@ def nbest(
         str | None, Option(help="The Whisper that proposes hypotheses. [default: large-v3-turbo; small on a CPU]")
     ] = None,
     encoder: Annotated[
-        str | None, Option(help="The Whisper that gives audio features and is tuned, or none. [default: the same]")
+        str | None,
+        Option(help="The Whisper that gives audio features and is tuned, or none. [default: that default too]"),
     ] = None,
     n: Annotated[int, Option("-n", help="The most hypotheses a clip.")] = 15,
     language: Annotated[
         str | None, Option(help="The language of rows that name none, such as de. [default: auto]")
     ] = None,
-    search: Annotated[Search, Option(help="sample is the paper's way: 200 samples of whisper-tiny, cut to n.")] = Search.beam,
+    search: Annotated[
+        Search, Option(help="sample is the paper's way: 200 samples of whisper-tiny, cut to n.")
+    ] = Search.beam,
     spell_numbers: Annotated[
         bool | None,
         Option(

@@ -8,11 +8,10 @@ from typing import Protocol
 
 from rapidfuzz.distance import Levenshtein
 
-from wl.asr.length import cut_short
 from wl.asr.tuned import TunedWhisper
 from wl.correction.pool import Pool
 from wl.correction.run import Plan, weights_path
-from wl.data.dataset import Utterance
+from wl.data.dataset import AUDIO, ENCODER_LIST, FEATURES, Utterance
 from wl.llm.corrector import LlmCorrector
 from wl.models.adapters import merge_lora
 from wl.schema.rows import Hypothesis
@@ -20,7 +19,6 @@ from wl.schema.style import Style
 from wl.scoring.normalize import basic
 from wl.scoring.units import units
 
-AUDIO, FEATURES, ENCODER_LIST = "audio", "features", "encoder list"  # what a component may need of its input
 NEAR_ENTRIES = 64  # of a list, against which other texts are measured
 RANK_COST = 0.5  # stands in for the scores of a list that has none
 
@@ -50,7 +48,7 @@ class StoredList:
 
     def propose(self, pools: Sequence[Pool]) -> list[list[Hypothesis]]:
         lists = (getattr(pool.utterance.row, self.key) for pool in pools)
-        return [_whole([Hypothesis(self.style.candidate(text), score) for text, score in each]) for each in lists]
+        return [[Hypothesis(self.style.candidate(text), score) for text, score in each] for each in lists]
 
     def score(self, pools: Sequence[Pool], texts: Texts) -> list[list[float]]:
         return [self._support(pool.proposals[self.name], choices) for pool, choices in zip(pools, texts, strict=True)]
@@ -159,12 +157,3 @@ def load_components(plan: Plan, folder: Path, names: Collection[str]) -> list[Co
             merge_lora(llm.model.base)
         components += [kind(needs[kind.name], llm) for kind in (PromptedLlm, PlainLlm) if kind.name in names]
     return components
-
-
-def _whole(hypotheses: list[Hypothesis]) -> list[Hypothesis]:
-    """The first, and the others that the list's own scores do not show to be cut short."""
-    logprobs = [logprob for _, logprob in hypotheses if logprob is not None]
-    if not hypotheses or len(logprobs) < len(hypotheses):
-        return hypotheses
-    short = cut_short(logprobs, [units(text) for text, _ in hypotheses])
-    return [each for rank, each in enumerate(hypotheses) if not (rank and short[rank])]

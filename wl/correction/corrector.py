@@ -11,17 +11,18 @@ import numpy as np
 from torch import Tensor
 
 from wl.asr.settings import USUAL_BEAMS, NbestSettings
-from wl.correction.components import AUDIO, ENCODER_LIST, FEATURES, PromptedLlm, component_needs, load_components
+from wl.correction.components import PromptedLlm, component_needs, load_components
 from wl.correction.pipeline import Pipeline
 from wl.correction.pool import Pool
 from wl.correction.run import Run
 from wl.correction.selection import Choice
-from wl.data.dataset import Dataset, Utterance
+from wl.data.dataset import AUDIO, ENCODER_LIST, FEATURES, Dataset, Utterance, report_other_settings
 from wl.runtime.progress import notify
 from wl.schema.errors import WlError
 from wl.schema.limits import MAX_HYPOTHESES
 from wl.schema.rows import Hypothesis, Row
 
+UNTUNED_TEMPERING = 1 / 3  # Whisper's probability to this power is about the chance that its words are right
 WRITING = ("decoder", "llm")  # the components whose own output a row's `parts` holds
 
 
@@ -118,11 +119,7 @@ class Corrector:
             if isinstance(component, PromptedLlm):
                 for row in dataset.rows:
                     component.llm.plan(row)  # refuses an overlong row now, not hours in
-        if plan.nbest and dataset.settings:
-            for key in ("asr", "given_lists", "language", "search", "spell_numbers"):
-                theirs, ours = dataset.settings[key], getattr(plan.nbest, key)
-                if theirs != ours and None not in (theirs, ours):
-                    notify(f"{dataset.path} was made with {key}={theirs}, but the run was trained with {key}={ours}")
+        report_other_settings(dataset, plan.nbest.model_dump() if plan.nbest else None, "the run's training data")
         if seen := self.run.seen(dataset.rows):
             notify(f"The run has seen {len(seen):,} of these rows in training (first: id {seen[0].id})")
 
@@ -145,17 +142,23 @@ class Corrector:
         return rows
 
     def _choices(self, pools: Sequence[Pool]) -> list[Choice]:
-        selection, baseline, domain = self.run.outcome.selection, self.run.outcome.baseline, self.run.domain
+        outcome, domain = self.run.outcome, self.run.domain
+        selection, baseline = outcome.selection, outcome.baseline
         if selection is None:
             return list(map(_llm_alone, pools))
         choices = list(map(selection.choose, pools))
         if not (self._untrained and baseline and domain):
             return choices
-        plain = map(baseline.choose, self._untrained.pools([pool.utterance for pool in pools]))
-        return [
-            other._replace(source="untuned") if domain.excludes(other.text, pool.utterance.language, choice) else choice
-            for choice, other, pool in zip(choices, plain, pools, strict=True)
-        ]
+        for index, pool in enumerate(self._untrained.pools([pool.utterance for pool in pools])):
+            plain = baseline.choose(pool)
+            if domain.excludes(
+                plain.text, pool.utterance.language in outcome.languages, choices[index], outcome.confidences
+            ):
+                # Dev says little about such a row, so the list's own score caps the confidence.
+                logprob = max(pool.scores["encoder" if "encoder" in baseline.weights else "list"])
+                confidence = min(plain.confidence, math.exp(min(0, logprob) * UNTUNED_TEMPERING))
+                choices[index] = Choice(plain.text, "untuned", confidence)
+        return choices
 
     def _require_inputs(self, utterances: Sequence[Utterance], what: object) -> None:
         lacking = {

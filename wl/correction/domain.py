@@ -7,8 +7,7 @@ call about the same things.
 import math
 import zlib
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from functools import cached_property
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -17,58 +16,52 @@ from wl.schema.settings import Settings
 from wl.scoring.normalize import basic
 from wl.scoring.units import units
 
-USUAL_QUANTILE = 0.995  # of the training rows' surprise
-LEAST_THRESHOLD = 6.0  # in log-probability; a few rows cannot show what is usual
-TRUSTED_CONFIDENCE = 0.5
+UNSEEN_COUNT = 0.3  # rows; what a word that no row has is taken to have had
+# The share of the training rows that are more familiar, and the least threshold, since a few rows cannot tell.
+ODD, STRANGE = (0.95, 1.65), (0.995, 3.0)
+CONFIDENCE_QUANTILES = (0.03, 0.5)  # of dev's: below the first it is low, and below the second less than usual
 
 
 class Domain(Settings):
-    languages: list[str]  # the commonest first
-    vocabulary: list[int]  # checksums, so that a shared run does not spell out its training text
-    new_word_rate: float  # in the untrained transcript of a row that is from the domain
-    threshold: float
+    rows_with: dict[int, int]  # by each word's checksum, so that a shared run does not spell out its training text
+    mean: float  # of a word's rarity, in the untrained transcript of a row from the domain
+    deviation: float
+    odd: float  # standard deviations of a row's rarity, as is the next
+    strange: float
 
     @classmethod
-    def of(cls, references: Sequence[str], transcripts: Sequence[str], languages: Iterable[str]) -> "Domain":
+    def of(cls, references: Sequence[str], transcripts: Sequence[str]) -> "Domain":
         """`transcripts` are the untrained system's. Its usual mistakes belong to the domain as much as the truth."""
         heard = list(map(_checksums, transcripts))
         rows_with = Counter(
             word for text, words in zip(references, heard, strict=True) for word in {*_checksums(text), *words}
         )
-        counts = [(sum(rows_with[word] == 1 for word in words), len(words)) for words in heard]  # each row held out
-        rate = (sum(new for new, _ in counts) + 1) / (sum(total for _, total in counts) + 2)
-        usual = np.quantile([_surprise(new, total, rate) for new, total in counts], USUAL_QUANTILE)
-        threshold = max(LEAST_THRESHOLD, float(usual))
-        return cls(
-            languages=[code for code, _ in Counter(languages).most_common()],
-            vocabulary=sorted(rows_with),
-            new_word_rate=rate,
-            threshold=threshold,
-        )
+        rarities = [[_rarity(rows_with[word] - 1) for word in words] for words in heard]  # each row held out
+        every = np.array([rarity for row in rarities for rarity in row] or [0.0])
+        mean, deviation = float(every.mean()), max(float(every.std()), 1.0)
+        scores = [_standard_score(row, mean, deviation) for row in rarities]
+        odd, strange = (max(least, float(np.quantile(scores, share))) for share, least in (ODD, STRANGE))
+        return cls(rows_with=rows_with, mean=mean, deviation=deviation, odd=odd, strange=strange)
 
-    def excludes(self, untrained: str, language: str, choice: Choice) -> bool:
-        """Strange words may be only mishearings, so a choice that is both familiar and sure still stands."""
-        is_strange = language not in self.languages or self._is_strange(untrained)
-        return is_strange and (choice.confidence < TRUSTED_CONFIDENCE or self._is_strange(choice.text))
+    def excludes(self, untrained: str, in_its_language: bool, choice: Choice, confidences: Sequence[float]) -> bool:
+        """Strange words may be only mishearings, so the run's own choice has a say. `confidences` are from dev."""
+        (low, usual), score = confidences, self._score(untrained) if in_its_language else math.inf
+        if score > self.strange:
+            return choice.confidence < usual or self._score(choice.text) > self.strange
+        return score > self.odd and choice.confidence < low
 
-    def _is_strange(self, text: str) -> bool:
-        words = _checksums(text)
-        return (
-            _surprise(sum(word not in self._known for word in words), len(words), self.new_word_rate) > self.threshold
-        )
-
-    @cached_property
-    def _known(self) -> frozenset[int]:
-        return frozenset(self.vocabulary)
+    def _score(self, text: str) -> float:
+        rarities = [_rarity(self.rows_with.get(word, 0)) for word in _checksums(text)]
+        return _standard_score(rarities, self.mean, self.deviation)
 
 
 def _checksums(text: str) -> list[int]:
     return [zlib.crc32(word.encode(errors="replace")) for word in units(basic(text))]
 
 
-def _surprise(new: int, total: int, rate: float) -> float:
-    """About minus the log of the chance of this many new words, or more."""
-    if new <= rate * total:
-        return 0.0
-    shares = ((new, rate), (total - new, 1 - rate))
-    return sum(count * math.log(count / total / expected) for count, expected in shares if count)
+def _rarity(rows: int) -> float:
+    return -math.log(rows + UNSEEN_COUNT)
+
+
+def _standard_score(rarities: Sequence[float], mean: float, deviation: float) -> float:
+    return (sum(rarities) - mean * len(rarities)) / deviation / math.sqrt(len(rarities) or 1)

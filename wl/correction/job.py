@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
-from wl.asr.generation import make_dataset
+from wl.asr.generation import ClipsLeftOutError, audio_stamp, make_dataset
 from wl.correction.corrector import Corrector, load
 from wl.data.dataset import Dataset, Utterance
 from wl.data.jsonl import write_rows
@@ -14,7 +14,7 @@ from wl.data.readers import holds_lists, read_clips
 from wl.runtime import ranks
 from wl.runtime.batching import map_batched
 from wl.runtime.hardware import best_device
-from wl.runtime.progress import Advance
+from wl.runtime.progress import Advance, notify
 from wl.schema.errors import WlError
 from wl.schema.rows import Row
 from wl.storage.chunks import Chunk, claimed_by_all, digest, saved_rows, split_into_chunks, work_through
@@ -47,15 +47,16 @@ def correct(
     corrector = load(model, llm=llm, encoder=encoder, all_parts=all_parts)
     if dataset := Dataset.open(data, corrector.run.language) if holds_lists(data) else None:
         corrector.check(dataset)
-        rows = dataset.rows
+        rows, stamps = dataset.rows, []
     else:
         first_pass = corrector.nbest_settings.model_dump()
         with ranks.first_rank_first():  # it may unpack embedded audio
             rows = read_clips(str(data), out.with_name(f".{out.name}.audio"))
+        stamps = [audio_stamp(row) for row in rows if row.has_audio]  # two corpora can name their files alike
 
     # The record stays after the job, so that a later one can tell whether `out` is its own.
     folder = out.with_name(f".{out.name}.work")
-    settings = {"input": digest(rows), "run": corrector.run.digest, "parts": all_parts, "control": control}
+    settings = {"input": digest([*rows, *stamps]), "run": corrector.run.digest, "parts": all_parts, "control": control}
     refusal = f"{out} was made from other input or settings; choose another name, or pass --overwrite"
     state = [out.exists() and out.stat().st_size > 0, folder.exists(), (folder / "chunks").exists()]
     exists, begun, unfinished = ranks.gather(state)[0]
@@ -66,12 +67,21 @@ def correct(
             return out
         (folder / "chunks").mkdir(exist_ok=True)  # marks the job as unfinished
         if dataset is None:
-            dataset = Dataset.open(make_dataset(rows, folder / "chunks" / "dataset", first_pass))
+            try:
+                make_dataset(rows, folder / "chunks/dataset", first_pass, languages=corrector.run.outcome.languages)
+            except ClipsLeftOutError as error:
+                notify(error.first)
+            dataset = Dataset.open(folder / "chunks/dataset")
             corrector.check(dataset)
         chunks = _correct_chunks(corrector, dataset, folder / "chunks", control)
         if ranks.rank() == 0:
             write_rows(out, saved_rows(chunks))
-            shutil.rmtree(folder / "chunks")
+            shutil.rmtree(folder / "done", ignore_errors=True)
+            shutil.rmtree(
+                (folder / "chunks").rename(folder / "done")
+            )  # half of it must never pass for work to continue
+    if left_out := len(rows) - len(dataset.rows):
+        raise WlError(f"{out} lacks the {left_out:,} clips that could not be read; mend them, and pass --overwrite")
     return out
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from wl.asr.length import cut_short
+from wl.asr.length import LOOKAHEAD, cut_short, new_tokens
 from wl.correction.components import Component, Tuned
 from wl.correction.pool import Pool
 from wl.data.dataset import Utterance
@@ -33,6 +33,9 @@ class Pipeline:
         return pools
 
     def _score(self, pools: Sequence[Pool]) -> None:
+        if all(component.name != Tuned.name for component in self.components):
+            for pool in pools:
+                _prune_unheard(pool)
         # The tuned Whisper goes first: it alone hears every candidate, and it spares the dearer LLM most of them.
         for component in sorted(self.components, key=lambda component: component.name != Tuned.name):
             _rescore(component, pools)
@@ -51,6 +54,14 @@ class Pipeline:
         leaders = {text for proposals in pool.proposals.values() for text, _ in proposals[: self.config.leaders]}
         favourites = sorted(whole, key=lambda text: -scores[text])[: self.config.shortlist]
         pool.keep({*favourites, *leaders.intersection(whole)})
+
+
+def _prune_unheard(pool: Pool) -> None:
+    """With nothing to hear the candidates, each counts as no likelier than a recogniser's own, and length decides."""
+    favourites = {proposals[0].text for proposals in pool.proposals.values() if proposals}
+    heard = [pool.favourite(name) for name in ("list", "encoder") if name in pool.proposals]
+    least = max(new_tokens(units(text)) for text in heard) - LOOKAHEAD
+    pool.keep({text for text in pool.texts if text in favourites or new_tokens(units(text)) >= least})
 
 
 def _rescore(component: Component, pools: Sequence[Pool]) -> None:

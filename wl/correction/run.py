@@ -48,6 +48,8 @@ class Outcome(Settings):
     selection: Selection | None  # None takes whatever the LLM writes
     dev_wer: dict[str, float]
     baseline: Selection | None = None  # gives the best untrained system's transcript
+    languages: tuple[str, ...] = ()  # of the training rows, the commonest first
+    confidences: tuple[float, float] = (0.0, 0.0)  # on dev: a low one and the usual one
     unit: Unit = "word"  # of `dev_wer`
 
     @property
@@ -88,7 +90,7 @@ class Run:
     def language(self) -> str:
         """Of rows that name none, and were not recognised by `wl nbest`."""
         told = self.plan.nbest and self.plan.nbest.language
-        return told or (self.domain.languages[0] if self.domain else "en")
+        return told or (*self.outcome.languages, "en")[0]
 
     @property
     def digest(self) -> str:

@@ -55,6 +55,22 @@ def load_clip(row: Row) -> np.ndarray:
     return clip
 
 
+def spool_unseekable(rows: Sequence[Row]) -> dict[int, np.ndarray]:
+    """By index, the segments of files that cannot seek, in a temporary file. Read in any order, they cost nothing."""
+    paths = set(filter(_is_unseekable, {row.audio for row in rows if row.audio and row.start}))
+    indices = [index for index, row in enumerate(rows) if row.audio in paths]
+    indices.sort(key=lambda index: (str(rows[index].audio), rows[index].channel or 0))
+    with tempfile.TemporaryFile() as file:
+        ends = np.cumsum([file.write(load_clip(rows[index]).tobytes()) // 4 for index in indices], dtype=int)
+        file.flush()
+        return dict(zip(indices, np.split(np.memmap(file, np.float32, "r"), ends), strict=False)) if indices else {}
+
+
+def _is_unseekable(path: Path) -> bool:
+    with open_track(path) as track:
+        return not track.seekable
+
+
 class _ClipReader:
     """An open file that gives any stretch of itself for the cost of that stretch."""
 

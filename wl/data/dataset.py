@@ -1,6 +1,6 @@
 """N-best data as the second pass sees it: rows, each with its features if there are any."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -12,12 +12,14 @@ from torch import Tensor
 from wl.data.audio import load_clip
 from wl.data.features import FeatureStore
 from wl.data.readers import DATASET_RECORD, read_rows
+from wl.runtime.progress import notify
 from wl.schema.errors import WlError
 from wl.schema.languages import language_code
 from wl.schema.rows import Row
 from wl.storage.files import read_record
 
 CHUNKS_FOLDER = "chunks"
+AUDIO, FEATURES, ENCODER_LIST = "audio", "features", "encoder list"  # what an utterance may have, and a run may need
 
 
 class Encoder(NamedTuple):
@@ -89,6 +91,18 @@ class Dataset:
     @property
     def rows(self) -> list[Row]:
         return [utterance.row for utterance in self.utterances]
+
+
+def report_other_settings(dataset: Dataset, usual: Mapping[str, Any] | None, origin: str) -> None:
+    """Lists that were made in another way than those of `origin` suit its weights less."""
+    if not dataset.settings or not usual:
+        return
+    for key in ("asr", "given_lists", "language", "search", "spell_numbers"):
+        theirs, ours = dataset.settings[key], usual[key]
+        if theirs != ours and None not in (theirs, ours):
+            notify(
+                f"{dataset.path} was made with {key}={theirs}, but {origin} with {key}={ours}; give `wl nbest` the same"
+            )
 
 
 def stored_settings(path: Path) -> dict[str, Any] | None:

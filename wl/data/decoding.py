@@ -85,12 +85,16 @@ class Track:
         self._lead = lead
         return chain(_silence(lead, first), self._blocks_from(lead, frames))
 
+    @property
+    def seekable(self) -> bool:
+        plain = self._kind in PLAIN_SAMPLES and self._stream.codec_context.name.startswith("pcm_")
+        return plain or self._kind in TIMESTAMPED
+
     def seek(self, seconds: float) -> tuple[float, Iterator[np.ndarray]]:
         """Go to `seconds` or a little earlier. Return where that is (infinity on failure) and the blocks after."""
         import av
 
-        plain = self._kind in PLAIN_SAMPLES and self._stream.codec_context.name.startswith("pcm_")
-        if plain or self._kind in TIMESTAMPED:
+        if self.seekable:
             self.lead()
             with suppress(av.FFmpegError, OverflowError):
                 self._container.seek(int((self._origin + seconds) / self._stream.time_base), stream=self._stream)

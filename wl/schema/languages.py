@@ -10,7 +10,7 @@ def language_code(name: object) -> str | None:
     """Whisper's code for `de`, `DE`, `de-AT` or `German`."""
     if name is None:
         return None
-    words = str(name).strip().lower()
+    words = str(name).strip("<|> ").lower()
     return _codes().get(words) or _codes().get(re.split(r"[-_ (]", words)[0])
 
 

@@ -17,7 +17,7 @@ def _config_from_1(record: Record) -> None:
     lists = record.get("nbest")
     # The tuned decoder's list only ever took the place of the encoder's.
     has_own_list = bool(lists and (lists["given_lists"] or (lists["encoder"] != lists["asr"] and lists["encoder_n"])))
-    record["config"]["llm"]["reads_tuned_list"] = has_own_list
+    record["config"]["llm"]["reads_tuned_list"] = has_own_list and record["config"]["selection"]
 
 
 # For each format, by file name: what turns a record into one of the next format.

@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
+
 from wl.asr.checkpoint import whisper_config
 from wl.correction.components import component_needs, load_components
 from wl.correction.corrector import WRITING, is_silent
-from wl.correction.domain import Domain
+from wl.correction.domain import CONFIDENCE_QUANTILES, Domain
 from wl.correction.pipeline import Pipeline
 from wl.correction.pool import Pool
 from wl.correction.run import Outcome, Plan, weights_path
@@ -44,12 +46,15 @@ def fit_outcome(plan: Plan, dev: Sequence[Utterance], folder: Path) -> Outcome:
         notify(f"Nothing clearly beat {system} on dev, so this run returns {system}. More rows would help.")
 
     outputs = {system: [pool.favourite(name) for pool in pools] for name, system in SYSTEMS.items() if name in needs}
-    choices = map(selection.choose, pools) if selection else map(baseline.choose, plain_pools)
+    choices = list(map(selection.choose, pools) if selection else map(baseline.choose, plain_pools))
+    low, usual = np.quantile([choice.confidence for choice in choices], CONFIDENCE_QUANTILES).tolist()
     outputs["corrected"] = [
         "" if is_silent(each.row) else text for each, (text, _, _) in zip(dev, choices, strict=True)
     ]
     wers = {system: corpus_wer(references, texts) for system, texts in outputs.items()}
-    return Outcome(selection=selection or baseline, baseline=baseline, dev_wer=wers, unit=unit)
+    return Outcome(
+        selection=selection or baseline, baseline=baseline, dev_wer=wers, confidences=(low, usual), unit=unit
+    )
 
 
 def describe_domain(plan: Plan, outcome: Outcome, learned: Sequence[Utterance]) -> Domain | None:
@@ -58,7 +63,7 @@ def describe_domain(plan: Plan, outcome: Outcome, learned: Sequence[Utterance]) 
     rows = [utterance.row for utterance in learned]
     lists = (row.encoder_hypotheses if "encoder" in outcome.baseline.weights else row.hypotheses for row in rows)
     transcripts = [plan.style.candidate(hypotheses[0].text) if hypotheses else "" for hypotheses in lists]
-    return Domain.of([row.text or "" for row in rows], transcripts, (each.language for each in learned))
+    return Domain.of([row.text or "" for row in rows], transcripts)
 
 
 def _pools(pipeline: Pipeline, dev: Sequence[Utterance]) -> list[Pool]:

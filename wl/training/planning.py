@@ -87,7 +87,7 @@ def resolve(config: Config, splits: Splits | None) -> Config:
 
 def _whisper_choices(config: Config, splits: Splits | None) -> dict[str, Any]:
     decoder, reads = config.decoder, config.llm.reads_tuned_list
-    choices: dict[str, Any] = {"llm.reads_tuned_list": decoder.enabled if reads is None else reads}
+    choices: dict[str, Any] = {"llm.reads_tuned_list": decoder.enabled and config.selection if reads is None else reads}
     tunes = decoder.enabled and decoder.tune_encoder is not False
     rows = [utterance.row for utterance in splits.train + splits.dev] if splits and tunes else []
     if gone := next((row for row in rows if not row.has_audio), None):

@@ -1,6 +1,7 @@
 """`wl train`: tune Whisper, adapt the LLM, fit the selection on dev, then learn the rows that were held out."""
 
 import random
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -50,6 +51,7 @@ def train(
     check_base_models(plan, splits)
     with claimed_by_all(out, PLAN_FILE, plan.model_dump(), free=[*MEMORY_KEYS, "nbest.guards.voice"]):
         if not _exists(out / OUTCOME_FILE):
+            splits = splits.with_random_access() if plan.config.decoder.tune_encoder else splits
             _train_stages(plan, splits, out, learn_dev=dev is None)
     return Run.open(out)
 
@@ -58,14 +60,8 @@ def _train_stages(plan: Plan, splits: Splits, out: Path, learn_dev: bool) -> Non
     stages = [name for name in ("decoder", "llm") if getattr(plan.config, name).enabled]
     for name in stages:
         if not _exists(weights_path(out, name)):
-            model, task, schedule = _prepare(name, plan, splits.train, splits.dev)
-            _save(model, out, name, dev_wer=Trainer(task, schedule, plan.config.train).fit(splits.dev, out))
-    if not _exists(out / PENDING_OUTCOME):
-        fitted = fit_outcome(plan, splits.dev, out)
-        if ranks.rank() == 0:
-            write_record(out / PENDING_OUTCOME, fitted.model_dump())
-        ranks.gather(None)
-    outcome = Outcome.parse(read_record(out / PENDING_OUTCOME), out / PENDING_OUTCOME)
+            _learn_train(name, plan, splits, out)
+    outcome = _outcome(plan, splits, out)
     for name in stages:
         if learn_dev and outcome.selection and name in outcome.selection.weights:
             _learn_dev(name, plan, splits, out)
@@ -78,6 +74,22 @@ def _train_stages(plan: Plan, splits: Splits, out: Path, learn_dev: bool) -> Non
         if domain := describe_domain(plan, outcome, splits.train + splits.dev * learn_dev):
             write_record(out / DOMAIN_FILE, domain.model_dump())
         (out / PENDING_OUTCOME).replace(out / OUTCOME_FILE)
+
+
+def _learn_train(name: str, plan: Plan, splits: Splits, out: Path) -> None:
+    model, task, schedule = _prepare(name, plan, splits.train, splits.dev)
+    _save(model, out, name, dev_wer=Trainer(task, schedule, plan.config.train).fit(splits.dev, out))
+
+
+def _outcome(plan: Plan, splits: Splits, out: Path) -> Outcome:
+    path = out / PENDING_OUTCOME
+    if stored := ranks.gather(read_record(path) if ranks.rank() == 0 and path.exists() else None)[0]:
+        return Outcome.parse(stored, path)
+    languages = Counter(utterance.language for utterance in splits.train + splits.dev).most_common()
+    fitted = fit_outcome(plan, splits.dev, out).updated({"languages": [code for code, _ in languages]})
+    if ranks.rank() == 0:
+        write_record(path, fitted.model_dump())
+    return ranks.gather(fitted)[0]
 
 
 def _learn_dev(name: str, plan: Plan, splits: Splits, out: Path) -> None:

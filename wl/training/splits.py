@@ -3,11 +3,12 @@
 import random
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from wl.asr.generation import nbest
-from wl.data.dataset import Dataset, Utterance, stored_settings
+from wl.asr.generation import ClipsLeftOutError, nbest
+from wl.data.audio import spool_unseekable
+from wl.data.dataset import Dataset, Utterance, report_other_settings, stored_settings
 from wl.data.readers import holds_lists
 from wl.runtime.progress import notify
 from wl.schema.errors import WlError
@@ -40,9 +41,18 @@ class Splits:
         for dataset in heard[1:]:
             assert heard[0].encoder and dataset.encoder
             heard[0].encoder.require(dataset.encoder, dataset.path)
+        for dataset in datasets[1:]:
+            report_other_settings(dataset, datasets[0].settings, str(datasets[0].path))
         splits = cls([utterance for part in (first, *others) for utterance in part], held_out, datasets)
         report_overlap(splits.train, splits.dev)
         return splits
+
+    def with_random_access(self) -> "Splits":
+        """For reading the audio in any order, epoch after epoch."""
+        utterances = self.train + self.dev
+        for index, samples in spool_unseekable([each.row for each in utterances]).items():
+            utterances[index] = replace(utterances[index], samples=samples.copy)
+        return replace(self, train=utterances[: len(self.train)], dev=utterances[len(self.train) :])
 
     def require_references(self) -> None:
         for dataset in self.datasets:
@@ -63,7 +73,11 @@ def with_datasets(
                 raise WlError(f"{source} has no hypotheses, unlike {made}; join them with `wl nbest --lists`")
             folder = run.resolve().with_name(f"{run.resolve().name}-data") / name
             notify(f"Making the n-best dataset of {source} in {folder}")
-            sources[name] = nbest(source, folder, **settings)
+            try:
+                nbest(source, folder, **settings)
+            except ClipsLeftOutError as error:
+                notify(str(error))
+            sources[name] = folder
             settings = stored_settings(folder) or {}
     return [path for name, path in sources.items() if name != "dev"], sources.get("dev")
 

@@ -54,8 +54,8 @@ class RecognisedPiece(NamedTuple):
 class LongFormRecogniser:
     """Follows one recording, batch by batch."""
 
-    def __init__(self, first_pass: FirstPass) -> None:
-        self._first_pass = first_pass
+    def __init__(self, first_pass: FirstPass, expected: Sequence[str] = ()) -> None:
+        self._first_pass, self._expected = first_pass, expected
         self._samples_by_language: Counter[str] = Counter()
 
     def recognise(self, pieces: Sequence[Piece]) -> list[RecognisedPiece]:
@@ -64,7 +64,9 @@ class LongFormRecogniser:
         return self._in_the_main_language(list(chain.from_iterable(parts)))
 
     def _decode(self, pieces: Sequence[Piece], language: str | None = None) -> list[RecognisedPiece]:
-        recognitions = self._first_pass.recognise([piece.samples for piece in pieces], language)
+        recognitions = self._first_pass.recognise(
+            [piece.samples for piece in pieces], language, expected=self._expected
+        )
         return list(map(RecognisedPiece, pieces, recognitions))
 
     def _with_skipped_speech(self, results: list[RecognisedPiece], sparse: float = 0) -> list[list[RecognisedPiece]]:

@@ -11,7 +11,7 @@ from wl.asr.first_pass import FirstPass
 from wl.asr.settings import USUAL_BEAMS, NbestSettings
 from wl.asr.voice_activity import VoiceActivity
 from wl.data.channels import downmixed, without_crosstalk
-from wl.data.dataset import Encoder
+from wl.data.dataset import ENCODER_LIST, Encoder
 from wl.runtime.progress import progress
 from wl.schema.errors import WlError
 from wl.schema.languages import language_code
@@ -37,6 +37,8 @@ class Transcriber:
     def __init__(self, model: str | Path | None = None, language: str | None = None, asr: str | None = None) -> None:
         self._corrector = None if model is None else _load_corrector(model)
         self._first_pass = FirstPass(_first_pass_settings(self._corrector, language, asr))
+        # Unless asked to detect it afresh, a run expects the languages that it was trained on.
+        self._languages = self._corrector.run.outcome.languages if self._corrector and not language else ()
         self._activity = VoiceActivity()
         self._lock = threading.Lock()  # word times put hooks on the shared model
         # A folder or a hub model can change after training, and other features would quietly spoil the text.
@@ -70,7 +72,7 @@ class Transcriber:
         """With no `channel`, the mix of them all."""
         mono = downmixed(recording.blocks()) if channel is None else without_crosstalk(recording.blocks(), channel)
         pieces = map(Piece.levelled, cut_at_pauses(self._activity.rate(mono)))
-        recogniser = LongFormRecogniser(self._first_pass)
+        recogniser = LongFormRecogniser(self._first_pass, self._languages)
         name = recording.path.name if recording.path else "Transcribing"
         label = name if channel is None else f"{name}, channel {channel}"
         with progress(label, recording.duration, "s of audio") as advance:
@@ -84,6 +86,8 @@ class Transcriber:
     def _segments(self, heard: Sequence[RecognisedPiece], word_times: bool) -> Iterator[Segment]:
         rows = [each.as_row() for each in heard]
         if self._corrector:
+            if ENCODER_LIST in self._corrector.needs:  # --asr can make the first pass the encoder itself
+                rows = [replace(row, encoder_hypotheses=row.encoder_hypotheses or row.hypotheses) for row in rows]
             features, clips = [each.features for _, each in heard], [piece.samples for piece, _ in heard]
             rows = self._corrector.correct_rows(rows, features, clips)
         for (piece, each), row in zip(heard, rows, strict=True):

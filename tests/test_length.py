@@ -33,6 +33,11 @@ def test_a_repetition_wins_only_with_a_fair_chance_and_a_sure_end():
     assert not once_is_cut_short(-9, SURE)
 
 
+def test_a_hard_last_clause_is_kept_when_whisper_doubts_the_end_before_it():
+    assert cut_short([-7, -8], [WHOLE[:21], WHOLE[:28]], [UNSURE, SURE]) == [True, False]
+    assert cut_short([-7, -8], [WHOLE[:21], WHOLE[:28]], [SURE, SURE]) == [False, False]
+
+
 @settings(derandomize=True, deadline=None)
 @given(st.lists(st.tuples(st.floats(-99, 0), st.lists(st.integers(0, 3), max_size=30), st.floats(-1, 0)), min_size=1))
 def test_some_transcript_always_remains(pool):

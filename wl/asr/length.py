@@ -3,8 +3,8 @@
 The likeliest transcript wins, unless a longer one is as likely once the cost of its extra speech is set aside. Then the
 shorter is cut short. New tokens are set aside at the longer transcript's own average cost, so the rule suits any
 script, speaking rate and difficulty. Repeated tokens cost Whisper next to nothing, so they earn nothing, and a loop is
-cut short just as an early stop is. What a real repetition costs is the decision to go on, and that is set aside where
-Whisper is sure of where the repetition ends.
+cut short just as an early stop is. Going on has a cost of its own, for new speech and real repetition alike. That is
+set aside where Whisper doubts the shorter transcript's end and is sure of the longer's.
 """
 
 import math
@@ -28,10 +28,9 @@ def cut_short(
     horizon = new[:, None] + LOOKAHEAD
     beaten = (new > horizon) & (sums / new * horizon > sums[:, None])  # [shorter, longer]
     if end_logprobs is not None:
-        repeats = total - new
-        repeats_more = (repeats > repeats[:, None] + LOOKAHEAD) & (new >= new[:, None])
         is_sure = np.array(end_logprobs) > math.log(1 - DOUBT)
-        beaten |= repeats_more & is_sure & (sums > sums[:, None] + math.log(DOUBT))
+        goes_on = (total > total[:, None] + LOOKAHEAD) & (new >= new[:, None])
+        beaten |= goes_on & is_sure & ~is_sure[:, None] & (sums > sums[:, None] + math.log(DOUBT))
     return beaten.any(1).tolist()
 
 

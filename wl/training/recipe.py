@@ -28,6 +28,7 @@ from wl.training.tasks import LlmTask, WhisperTask
 
 MEMORY_KEYS = [f"config.train.{key}" for key in ("batch_tokens", "checkpointing", "strategy")]  # free to change
 PENDING_OUTCOME = f".{OUTCOME_FILE}"  # it cannot be fitted again once dev has been learned
+STRAY_SHARE = 0.02  # a language in fewer rows than this was probably detected by mistake
 FINAL_RATE = 0.5  # of the usual learning rate, for the rows that were held out
 
 
@@ -85,8 +86,9 @@ def _outcome(plan: Plan, splits: Splits, out: Path) -> Outcome:
     path = out / PENDING_OUTCOME
     if stored := ranks.gather(read_record(path) if ranks.rank() == 0 and path.exists() else None)[0]:
         return Outcome.parse(stored, path)
-    languages = Counter(utterance.language for utterance in splits.train + splits.dev).most_common()
-    fitted = fit_outcome(plan, splits.dev, out).updated({"languages": [code for code, _ in languages]})
+    counts = Counter(utterance.language for utterance in splits.train + splits.dev)
+    languages = [code for code, count in counts.most_common() if count >= STRAY_SHARE * counts.total()]
+    fitted = fit_outcome(plan, splits.dev, out).updated({"languages": languages})
     if ranks.rank() == 0:
         write_record(path, fitted.model_dump())
     return ranks.gather(fitted)[0]

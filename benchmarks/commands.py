@@ -9,6 +9,7 @@ from itertools import cycle, islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from wl.correction.run import Run
 from wl.data.jsonl import write_rows
 from wl.data.readers import read_rows
 
@@ -24,6 +25,8 @@ def measure(*arguments: object) -> str:
 
 def time_commands(manifest: Path, run: Path, sizes: list[int]) -> None:
     print(f"\n### Whole commands\n\n`wl --help`: {measure('--help')}\n")
+    lists = Run.open(run).plan.nbest
+    first_pass = [f"--{key}={getattr(lists, key)}" for key in ("asr", "encoder")] + ["--spell-numbers"]
     print("| clips | nbest | correct | evaluate | features on disk |\n|---|---|---|---|---|")
     for size in sizes:
         with TemporaryDirectory() as scratch:
@@ -31,7 +34,7 @@ def time_commands(manifest: Path, run: Path, sizes: list[int]) -> None:
             rows = islice(cycle(read_rows(manifest)), size)
             write_rows(clips, (replace(row, id=str(number)) for number, row in enumerate(rows)))
             times = [
-                measure("nbest", clips, "-o", data, "--spell-numbers"),
+                measure("nbest", clips, "-o", data, *first_pass),
                 measure("correct", data, "--model", run, "-o", out),
                 measure("evaluate", out),
             ]

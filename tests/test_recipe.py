@@ -10,7 +10,6 @@ import torch
 from tiny_models import SENTENCES
 
 import wl
-from wl.asr.first_pass import FirstPass
 from wl.correction import pipeline
 from wl.correction.domain import Domain
 from wl.correction.selection import Choice
@@ -187,11 +186,22 @@ def test_emptied_output_is_written_again_and_a_hopeless_name_is_refused(tiny_run
             wl.correct(tiny_dataset, tiny_run, name)
 
 
-def test_an_edited_dataset_survives_a_rerun(noise_manifest, tiny_nbest, tmp_path, monkeypatch):
-    rows = wl.nbest(noise_manifest, tmp_path / "data", **tiny_nbest) / "nbest.jsonl"
+def test_an_edited_dataset_survives_a_rerun(corpus, tiny_nbest, tmp_path):
+    rows = wl.nbest(corpus, tmp_path / "data", **tiny_nbest) / "nbest.jsonl"
     rows.write_text(edited := rows.read_text().replace("boston", "paris"))
-    monkeypatch.delattr(FirstPass, "recognise")
-    wl.nbest(noise_manifest, tmp_path / "data", **tiny_nbest)
+    wl.nbest(corpus, tmp_path / "data", **tiny_nbest)
+    assert rows.read_text() == edited
+
+
+def test_a_rerun_that_would_add_clips_to_an_edited_dataset_is_refused(corpus, tiny_nbest, tmp_path):
+    hidden = (corpus.parent / "5.wav").rename(tmp_path / "5.wav")
+    with pytest.raises(wl.WlError, match="1 left out"):
+        wl.nbest(corpus, tmp_path / "data", **tiny_nbest)
+    rows = tmp_path / "data/nbest.jsonl"
+    rows.write_text(edited := rows.read_text().replace("boston", "paris"))
+    hidden.rename(corpus.parent / "5.wav")
+    with pytest.raises(wl.WlError, match="has been edited"):
+        wl.nbest(corpus, tmp_path / "data", **tiny_nbest)
     assert rows.read_text() == edited
 
 

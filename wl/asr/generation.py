@@ -76,15 +76,14 @@ def make_dataset(
         chunks = split_into_chunks(rows, out / CHUNKS_FOLDER)
         failures: list[str] = []
         unfinished = [chunk for chunk in chunks if not _is_finished(chunk)]
-        edited = _is_edited(out / DATASET_ROWS, chunks)
-        if edited and unfinished:
+        if unfinished and _is_edited(out / DATASET_ROWS, chunks):
             raise WlError(f"{out / DATASET_ROWS} has been edited, and a rerun would undo that; rename it first")
         if ranks.gather(bool(unfinished))[0]:
             (out / DATASET_ROWS).unlink(missing_ok=True)
             expected = survey_languages(first_pass, rows, languages)
             work_through(unfinished, partial(_recognise, first_pass, expected, failures), "First pass", "clips")
         failures = [failure for part in ranks.gather(failures) for failure in part]
-        if ranks.rank() == 0 and not edited:
+        if ranks.rank() == 0 and not _holds_rows(out / DATASET_ROWS):
             write_rows(out / DATASET_ROWS, saved_rows(chunks))
     if failures:
         for failure in failures[1:]:
@@ -137,9 +136,13 @@ def _with_lists(row: Row, result: Recognition, settings: NbestSettings) -> Row:
     return row
 
 
+def _holds_rows(path: Path) -> bool:
+    return path.exists() and path.stat().st_size > 0
+
+
 def _is_edited(path: Path, chunks: Sequence[Chunk]) -> bool:
     """Whether the user has changed the dataset's rows. They are removed before any chunk changes."""
-    if not path.exists() or not path.stat().st_size or not all(chunk.exists() for chunk, _ in chunks):
+    if not _holds_rows(path) or not all(chunk.exists() for chunk, _ in chunks):
         return False
     return digest(iter_rows(path)) != digest(saved_rows(chunks))
 

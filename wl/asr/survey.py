@@ -26,13 +26,13 @@ SURVEY_STEP, MOST_SURVEYED = 16, 128  # clips
 def resolve_settings(given: Mapping[str, Any], rows: Sequence[Row], out: Path, given_lists: bool) -> NbestSettings:
     """Settle what was left open. A dataset that has been begun keeps what it began with."""
     begun = (stored_settings(out) or {}) if out.is_dir() else {}
-    kept = {key: begun[key] for key in ("asr", "encoder", "language", "spell_numbers") if key in begun}
+    kept: dict[str, Any] = {key: begun[key] for key in ("asr", "encoder", "language", "spell_numbers") if key in begun}
     if "guards" in begun:
         kept["guards.voice"] = begun["guards"]["voice"]
     usual = NbestSettings().updated(PAPER_DEFAULTS if given.get("search") == "sample" else {})
     chosen = with_default_models(usual.updated(kept).updated(given))
     encoder = chosen.encoder and portable_name(chosen.encoder)
-    changes = {
+    changes: dict[str, Any] = {
         "asr": portable_name(chosen.asr),
         "encoder": encoder,
         "language": chosen.language and (language_code(chosen.language) or chosen.language),

@@ -1,12 +1,12 @@
 from importlib.resources import files
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option, echo
 
 # Sized to finish in a few minutes on a laptop's processor.
 RECIPE = {"llm.name": "HuggingFaceTB/SmolLM2-135M-Instruct", "train.epochs": 1, "decoder.epochs": 2, "decoder.beams": 4}
-FIRST_PASS = {"asr": "openai/whisper-tiny", "encoder": "openai/whisper-base", "language": "en", "n": 8}
+FIRST_PASS: dict[str, Any] = {"asr": "openai/whisper-tiny", "encoder": "openai/whisper-base", "language": "en", "n": 8}
 EXAMPLES = 4
 
 

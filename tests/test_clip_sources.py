@@ -73,7 +73,7 @@ def test_kaldis_usual_commands_are_read_for_their_file_and_channel(clips, tmp_pa
         ({"metadata.csv": "id,file_name,text\nu,,hi"}, "id u: no `audio`"),
         ({"metadata.csv": "id,file_name\nu,s3://bucket/a.wav"}, "id u: audio is a URL"),
         ({"notes.txt": ""}, "no audio files"),
-        ({"dataset.json": '{"format": 1}', "audio/a.wav": ""}, "unfinished"),
+        ({"dataset.json": '{"format": 2}', "audio/a.wav": ""}, "unfinished"),
         ({"a.parquet": "text"}, "not a readable Parquet file"),
     ],
 )

@@ -86,8 +86,8 @@ def test_spelling_numbers_loses_no_words():
 def test_a_long_sentence_in_a_script_of_three_bytes_is_no_loop():
     whisper, text = first_pass(TINY).asr, SENTENCES["hi"]
     decoder = NbestDecoder(whisper, NbestSettings())
-    pool = [Candidate(each, Finished(whisper.tokens(each)[:-1], -0.2 * len(each) - 4 * (each != text), -0.1), False)
-            for each in (text[:20], text)]  # fmt: skip
+    scored = [(text[:20], -8, -4.0), (text, -0.2 * len(text), -0.05)]  # the first stops early
+    pool = [Candidate(each, Finished(whisper.tokens(each)[:-1], logprob, end), False) for each, logprob, end in scored]
     assert not decoder._may_loop(text)
     assert [each for each, _ in decoder._ranked(pool)] == [text]
 

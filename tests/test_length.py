@@ -17,7 +17,7 @@ def test_a_likelier_transcript_that_stops_early_is_cut_short_however_hard_the_au
 
 def test_a_slightly_longer_or_far_less_likely_transcript_proves_nothing():
     assert cut_short([-3, -3.1], [WHOLE[:8], WHOLE[:11]]) == [False, False]
-    assert cut_short([-3, -30], [WHOLE[:8], WHOLE]) == [False, False]
+    assert cut_short([-3, -50], [WHOLE[:8], WHOLE], [UNSURE, SURE]) == [False, False]
 
 
 def test_a_loop_is_cut_short_by_the_speech_that_it_replaces():
@@ -35,6 +35,7 @@ def test_a_repetition_wins_only_with_a_fair_chance_and_a_sure_end():
 
 def test_a_hard_last_clause_is_kept_when_whisper_doubts_the_end_before_it():
     assert cut_short([-7, -8], [WHOLE[:21], WHOLE[:28]], [UNSURE, SURE]) == [True, False]
+    assert cut_short([-8, -14], [WHOLE[:24], WHOLE[:36]], [UNSURE, SURE]) == [True, False]
     assert cut_short([-7, -8], [WHOLE[:21], WHOLE[:28]], [SURE, SURE]) == [False, False]
 
 

@@ -259,8 +259,8 @@ def test_a_row_is_outside_the_domain_when_its_words_are_strange_and_the_run_has_
     assert excludes(familiar, familiar, 0.1, in_its_language=False)
     assert not excludes(strange, familiar, 0.9)
     assert not excludes("show me fairs from boston to boise", familiar, 0.1)
-    assert excludes("show me the way from here", familiar, 0.1)
-    assert not excludes("show me the way from here", familiar, 0.5)
+    assert excludes("show me from here now", familiar, 0.1)
+    assert not excludes("show me from here now", familiar, 0.5)
 
 
 @pytest.mark.pretrained

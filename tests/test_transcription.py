@@ -271,9 +271,12 @@ class FakeFirstPass:
 
 class FakeCorrector:
     nbest_settings = NbestSettings(asr="trained-asr", encoder="trained-encoder", language="de")
-    run = SimpleNamespace(plan=SimpleNamespace(encoder=Encoder("trained-encoder", "same")))
+    run = SimpleNamespace(
+        plan=SimpleNamespace(encoder=Encoder("trained-encoder", "same")), outcome=SimpleNamespace(languages=("de",))
+    )
+    needs = frozenset()
 
-    def correct_rows(self, rows, features):
+    def correct_rows(self, rows, features, clips):
         pairs = zip(rows, features, strict=True)
         return [replace(row, corrected=f"heard by {each}", source="llm", confidence=0.9) for row, each in pairs]
 
@@ -368,7 +371,7 @@ def recognised(fakes, monkeypatch):
     """A list that gains every clip that the first pass is given."""
     given, recognise = [], FakeFirstPass.recognise
 
-    def recorded(self, clips, language=None):
+    def recorded(self, clips, language=None, expected=()):
         given.extend(clips)
         return recognise(self, clips, language)
 

@@ -4,11 +4,12 @@ The likeliest transcript wins, unless a longer one is as likely once the cost of
 shorter is cut short. New tokens are set aside at the longer transcript's own average cost, so the rule suits any
 script, speaking rate and difficulty. Repeated tokens cost Whisper next to nothing, so they earn nothing, and a loop is
 cut short just as an early stop is. Going on has a cost of its own, for new speech and real repetition alike. That is
-set aside where Whisper doubts the shorter transcript's end and is sure of the longer's.
+set aside too, with the cost of a hard last sentence, where Whisper doubts the shorter one's end and not the longer's.
 """
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -17,6 +18,9 @@ from torch import Tensor
 CONTEXT = 3  # a token is new unless the same run of this many has come before
 LOOKAHEAD = 4  # another spelling of the same speech may be this many tokens longer
 DOUBT = 0.1  # Whisper is sure of what it doubts less than this, and gives a fair chance to odds better than this
+DOUBTFUL_COST = 1.0  # for each token, in log-probability: Whisper's own mark of doubtful text
+
+Array = Any  # of NumPy or torch
 
 
 def cut_short(
@@ -28,10 +32,16 @@ def cut_short(
     horizon = new[:, None] + LOOKAHEAD
     beaten = (new > horizon) & (sums / new * horizon > sums[:, None])  # [shorter, longer]
     if end_logprobs is not None:
-        is_sure = np.array(end_logprobs) > math.log(1 - DOUBT)
-        goes_on = (total > total[:, None] + LOOKAHEAD) & (new >= new[:, None])
-        beaten |= goes_on & is_sure & ~is_sure[:, None] & (sums > sums[:, None] + math.log(DOUBT))
+        ends, extra = np.array(end_logprobs), new - new[:, None]
+        is_sure = ends > math.log(1 - DOUBT)
+        goes_on = (total > total[:, None] + LOOKAHEAD) & (extra >= 0) & is_sure & ~is_sure[:, None]
+        beaten |= goes_on & (sums > sums[:, None] - allowance(ends[:, None], extra))
     return beaten.any(1).tolist()
+
+
+def allowance(end_logprobs: Array, extra_tokens: Array) -> Array:
+    """What going on past an end may cost. Where Whisper would rather go on, any new tokens that are not doubtful."""
+    return -math.log(DOUBT) + (end_logprobs < math.log(0.5)) * (extra_tokens > LOOKAHEAD) * extra_tokens * DOUBTFUL_COST
 
 
 def new_tokens(tokens: Sequence[object]) -> int:

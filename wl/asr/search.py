@@ -1,6 +1,5 @@
 """The decoding loop. A strategy says which prefixes to extend; this runs them and collects those that end."""
 
-import math
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
@@ -9,7 +8,7 @@ from torch import Tensor
 
 from wl.asr.checkpoint import Whisper
 from wl.asr.decoder import Decoding
-from wl.asr.length import DOUBT, ends_with_a_new_token
+from wl.asr.length import allowance, ends_with_a_new_token
 from wl.asr.token_rules import TokenRules
 
 TIDY_EVERY = 8  # steps between drops of abandoned tokens; on a GPU, also between waits for the host
@@ -81,8 +80,8 @@ def search(
         prefixes[..., length] = tokens
         lengths = _pick(lengths, step.parents) + ends_with_a_new_token(prefixes[..., : length + 1])
         room = _pick(room, step.parents) - whisper.characters[tokens]
-        best_sum, _, best_merit = ended_scores.amax(1, keepdim=True).unbind(-1)
-        hopeful = (step.scores / lengths >= best_merit) | (step.scores >= best_sum + math.log(DOUBT))
+        sums, ends, merits = ended_scores[:, :1].unbind(-1)  # of the one with most merit
+        hopeful = (step.scores / lengths >= merits) | (step.scores >= sums - allowance(ends, lengths - sums / merits))
         settled = ended_scores[:, wanted - 1, 0].isfinite() & ~hopeful.any(1)
         scores = step.scores.masked_fill(settled[:, None], -torch.inf)
 

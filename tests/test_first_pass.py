@@ -114,6 +114,12 @@ def test_spellings_of_the_same_words_are_one_entry(whisper):
     assert [text for text, _ in NbestDecoder(whisper, NbestSettings())._ranked(pool)] == ["Hi there.", "high there"]
 
 
+def test_a_hypothesis_that_whisper_would_not_end_calls_for_more_candidates(whisper):
+    decoder = NbestDecoder(whisper, NbestSettings())
+    ended, cut_off = (Candidate("to to to", Finished([1, 1, 1], -2, end), False) for end in (-0.1, -5))
+    assert (decoder._is_suspect(ended), decoder._is_suspect(cut_off)) == (False, True)
+
+
 @settings(derandomize=True, deadline=None, max_examples=40)
 @given(size=st.integers(1, 3000), count=st.integers(1, 40), seed=st.integers(0, 99))
 def test_top_tokens_is_topk(size, count, seed):

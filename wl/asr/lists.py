@@ -1,5 +1,6 @@
 """From encoder output to ranked lists of distinct hypotheses, with Whisper's guards."""
 
+import math
 import zlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -57,11 +58,7 @@ class NbestDecoder:
             found = self._sample_as_the_paper(frames, clips, generators)
 
         silent = list(map(self._is_silent, clips, found, nobody_speaks))
-        failed = [
-            index
-            for index, pool in enumerate(found)
-            if not silent[index] and all(candidate.doubtful or self._may_loop(candidate.text) for candidate in pool)
-        ]
+        failed = [index for index, pool in enumerate(found) if not silent[index] and all(map(self._is_suspect, pool))]
         if failed and guards.temperatures:
             temperatures = torch.tensor(guards.temperatures).repeat_interleave(guards.best_of)
             retries = self._sample(frames, clips, generators, failed, temperatures.expand(len(failed), -1))
@@ -138,6 +135,10 @@ class NbestDecoder:
         floor = self.settings.guards.mean_logprob
         doubtful = floor is not None and logprob / (len(tokens) + 1) < floor
         return Candidate(self.whisper.text(tokens), finished, doubtful)
+
+    def _is_suspect(self, candidate: Candidate) -> bool:
+        """On hard audio a cheap loop can fill every beam. Whisper would then rather go on than end any of them."""
+        return candidate.doubtful or candidate.finished.end_logprob < math.log(0.5) or self._may_loop(candidate.text)
 
     def _may_loop(self, text: str) -> bool:
         """Only a reason to draw more candidates. Characters are counted, since some scripts take three bytes each."""

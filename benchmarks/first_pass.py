@@ -43,8 +43,7 @@ def with_transformers(manifest: Path, count: int) -> Work:
     return _work(manifest, count, transformers(MODEL))
 
 
-def ctranslate2(name: str, tokens: int | None = None, sample: bool = False) -> Recognise:
-    """`tokens` fixes the length of the output."""
+def ctranslate2(name: str, sample: bool = False) -> Recognise:
     import ctranslate2 as peer
 
     whisper, device = Whisper.load(name, torch.device("cpu"), torch.float32), best_device().type
@@ -56,12 +55,10 @@ def ctranslate2(name: str, tokens: int | None = None, sample: bool = False) -> R
     if sample:
         options = {"beam_size": 1, "num_hypotheses": SAMPLES, "sampling_topk": 200, "sampling_temperature": 0.75}
     options |= {"suppress_tokens": TokenRules.of(whisper, True).banned.tolist(), "return_scores": True}
-    if tokens:
-        options["suppress_tokens"].append(whisper.end)
 
     def recognise(clips: Sequence[np.ndarray]) -> list[list[str]]:
-        features = peer.StorageView.from_array(np.ascontiguousarray(_features(clips)))
-        longest = 2 * (tokens or _most_tokens(clips))  # it writes at most half of `max_length`
+        features = peer.StorageView.from_array(np.ascontiguousarray(_features(whisper, clips)))
+        longest = 2 * _most_tokens(clips)  # it writes at most half of `max_length`
         results = model.generate(features, [whisper.prompt("en")] * len(clips), max_length=longest, **options)
         ranked = (sorted(zip(result.scores, result.sequences_ids, strict=True), reverse=True) for result in results)
         return [[whisper.text(written) for _, written in each] for each in ranked]
@@ -70,24 +67,27 @@ def ctranslate2(name: str, tokens: int | None = None, sample: bool = False) -> R
 
 
 def transformers(name: str, tokens: int | None = None) -> Recognise:
+    """`tokens` fixes the length of the output."""
     whisper = Whisper.load(name, best_device(), number_format("auto"))
-    model = whisper.model
+    model, banned = whisper.model, TokenRules.of(whisper, True).banned.tolist()
 
     def recognise(clips: Sequence[np.ndarray]) -> list[list[str]]:
         sequences = GenerationMixin.generate(  # Whisper's own `generate` returns copies of one beam
             model,
-            encoder_outputs=model.model.encoder(torch.from_numpy(_features(clips)).to(model.device, model.dtype)),
+            encoder_outputs=model.model.encoder(
+                torch.from_numpy(_features(whisper, clips)).to(model.device, model.dtype)
+            ),
             decoder_input_ids=torch.tensor([whisper.prompt("en")] * len(clips), device=model.device),
             num_beams=N,
             num_return_sequences=N,
-            suppress_tokens=TokenRules.of(whisper, True).banned.tolist(),
+            suppress_tokens=banned,
             min_new_tokens=tokens,
             max_new_tokens=tokens or _most_tokens(clips),
             early_stopping=True,
         )
         return [[whisper.text(written) for written in beams.tolist()] for beams in sequences.split(N)]
 
-    return _in_batches(recognise, 16 if model.device.type == "cuda" else 2)
+    return _in_batches(recognise, 32 if model.device.type == "cuda" else 2)
 
 
 def _most_tokens(clips: Sequence[np.ndarray]) -> int:
@@ -99,8 +99,11 @@ def _in_batches(recognise: Recognise, size: int) -> Recognise:
     return lambda clips: map_batched(recognise, clips, [1] * len(clips), size)
 
 
-def _features(clips: Sequence[np.ndarray]) -> np.ndarray:
-    return WhisperFeatureExtractor()(list(clips), sampling_rate=SAMPLE_RATE, return_tensors="np").input_features
+def _features(whisper: Whisper, clips: Sequence[np.ndarray]) -> np.ndarray:
+    extract = WhisperFeatureExtractor(whisper.model.config.num_mel_bins)
+    return extract(
+        list(clips), sampling_rate=SAMPLE_RATE, return_tensors="np", device=str(best_device())
+    ).input_features
 
 
 def _work(manifest: Path, count: int, recognise: Recognise) -> Work:

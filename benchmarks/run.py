@@ -6,13 +6,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Annotated
 
-import torch
 import typer
 
-from benchmarks import first_pass, random_whisper, second_pass, seven_billion, students
+from benchmarks import first_pass, second_pass, students
 from benchmarks.commands import time_commands
 from benchmarks.timing import Work, checksum, compare
-from wl.runtime.hardware import best_device
+from wl.runtime.hardware import device_name
 
 SCORING_ROWS = 100_000
 
@@ -30,8 +29,6 @@ def main(
         list[str] | None,
         typer.Option(help="A checkpoint. Repeat it to compare them on --clips, in place of the peers."),
     ] = None,
-    seven_b: Annotated[bool, typer.Option("--7b", help="Time the paper's shapes, with random weights.")] = False,
-    noise: Annotated[bool, typer.Option("--noise", help="Time the first pass on noise, with random weights.")] = False,
     scoring: Annotated[bool, typer.Option("--scoring", help="Time `wl evaluate` beside jiwer.")] = False,
     count: Annotated[int, typer.Option(help="Clips for each contender; the slowest get fewer.")] = 32,
     repeats: int = 3,
@@ -39,8 +36,7 @@ def main(
     """Time each stage whose input is given, on the best device, and print Markdown tables."""
     os.environ["TRANSFORMERS_VERBOSITY"] = "error"
     os.environ["HF_HUB_DISABLE_PROGRESS_BARS"] = "1"
-    on_gpu = best_device().type == "cuda"
-    print(torch.cuda.get_device_name() if on_gpu else f"CPU, {torch.get_num_threads()} threads")
+    print(device_name())
     table = partial(compare, repeats=repeats)
 
     for manifest in clips or []:
@@ -62,9 +58,6 @@ def main(
             "CTranslate2": partial(first_pass.with_ctranslate2, manifest, few, sample=True),
         }
         table(f"200 samples cut to 15, {manifest}", "clips", samples)
-    for seconds in (4, 12) if noise else ():
-        engines = {name: partial(random_whisper.beams, name, seconds, count) for name in random_whisper.ENGINES}
-        table(f"15 beams, {seconds} s clips, random weights", "clips", engines)
     if data:
         trainers = {"wl, audio branch on": second_pass.train_with_wl, "peft LoRA": second_pass.train_with_peft}
         table("LLM training", "rows", {name: partial(f, data, count) for name, f in trainers.items()})
@@ -74,12 +67,6 @@ def main(
             table(
                 f"LLM correction, {precision}", "rows", {"wl": partial(write, False), "generate": partial(write, True)}
             )
-    if seven_b:
-        shapes = {"no audio": partial(seven_billion.training, False), "wl-m": partial(seven_billion.training, True)}
-        if on_gpu:
-            shapes["wl-m, for a 24 GB card"] = partial(seven_billion.training, True, True, 2_048)
-            table("Correcting at 7B shapes, random weights", "rows", {"wl-m": seven_billion.correction})
-        table("Training at 7B shapes, random weights", "rows", shapes)
     if scoring:
         from benchmarks.scoring import write_rows
 

@@ -1,91 +1,120 @@
-"""The paper's preset at LLaMA-7B and Whisper-large-v2 shapes, with random weights and rows of fixed length.
-
-It needs no download. A CPU runs a few layers at full width, which is enough for a ratio.
-"""
+"""The paper's preset at LLaMA-7B and Whisper-large-v2 shapes, with random weights and rows of fixed length."""
 
 import copy
+import random
 from typing import Any
 
 import torch
 from transformers import AutoModelForCausalLM, WhisperForConditionalGeneration
 
-from benchmarks.timing import Work, seconds
+from benchmarks.random_text import random_sentence, word_tokenizer
+from benchmarks.second_pass import generate
+from benchmarks.timing import Work, checksum, seconds
+from benchmarks.training import causal_steps, peft_training, wl_training
+from wl.data.dataset import Utterance
+from wl.llm.corrector import LlmCorrector
 from wl.llm.fusion import ATTENTION
 from wl.llm.model import AdaptedLlm
-from wl.llm.speculative import Generation, write_greedily
-from wl.models.adapters import mixed_precision, trainable
-from wl.models.prefix_tree import Branches, PrefixTree
-from wl.runtime.hardware import batch_budget, best_device, number_format
-from wl.schema.config import load_config
-from wl.training.memory import PAPER_SHAPES, training_bytes_a_token
+from wl.llm.prompts import alpaca_prompt
+from wl.llm.speculative import Generation
+from wl.runtime.hardware import best_device, number_format
+from wl.schema.config import Config, load_config
+from wl.schema.rows import Hypothesis, Row
+from wl.schema.style import Style
+from wl.training.memory import PAPER_SHAPES
+from wl.training.tasks import LlmTask
 
-PROMPT_TOKENS, RESPONSE_TOKENS, FRAMES = 300, 20, 300  # 15 hypotheses of a 6 s clip
-CPU_LAYERS = 3
+HYPOTHESES, WORDS, LETTERS, FRAMES = 15, 17, 4, 300  # for a 6 s clip; with its prompt, a row has about 320 tokens
+PRESET = load_config("wl-m")
+LLM, WHISPER = (copy.deepcopy(PAPER_SHAPES[str(name)]) for name in (PRESET.llm.name, PRESET.audio.encoder))
+WHISPER.encoder_layers = 0  # its features are stored
+END = LLM.vocab_size - 1
+WRONG_SHARE = 0.15  # of a hypothesis's tokens
 
 
-def training(audio: bool, checkpointing: bool = False, batch_tokens: int | None = None) -> Work:
-    model = _model(audio).train()
-    shape, device = model.base.config, best_device()
-    if checkpointing:
-        model.base.activation_checkpointing_enable()
-    length = PROMPT_TOKENS + RESPONSE_TOKENS
-    each_token = training_bytes_a_token(shape, checkpointing, model.embeddings.dtype)
-    rows = max(1, (batch_tokens or batch_budget(each_token, on_cpu=768)) // length)
-    optimizer = torch.optim.AdamW(trainable(model).values(), fused=True)
-    batch = [Branches(_tokens(PROMPT_TOKENS), [_tokens(RESPONSE_TOKENS)]) for _ in range(rows)]
-    features, peak = _features(rows) if audio else None, _matrix_rate()
-
-    def step() -> None:
-        with mixed_precision(model.embeddings):
-            loss = -model.logprobs(PrefixTree.build(batch, device), model.bind_audio(features)).mean()
-        loss.backward()
-        optimizer.step()
-        optimizer.zero_grad()
-
+def train_with_wl(count: int, audio: bool, card_gigabytes: float | None = None) -> Work:
+    llm = _corrector(audio, card_gigabytes)
+    task, peak = LlmTask(llm, _utterances(count)), _matrix_rate()
+    epoch = wl_training(task, llm.config.train, llm.config)
     # Useful work: each frozen weight once forward and, above the first adapted layer, once backward.
-    layers = [sum(weight.numel() for weight in layer.parameters()) for layer in model.base.model.layers]
-    backward = sum(layers[min(map(int, model.fusion.prompts)) + 1 :])
-    operations = 2 * rows * (length * (sum(layers) + backward) + 2 * RESPONSE_TOKENS * model.embeddings.numel())
-    return Work(lambda: f"{len(layers)} layers, {operations / seconds(step) / peak:.0%} of the matrix rate", rows)
+    layers = [sum(weight.numel() for weight in layer.parameters()) for layer in llm.model.base.model.layers]
+    used = sum(layers) + sum(layers[PRESET.llm.first_layer + 1 :])
+    operations = 2 * (sum(task.sizes) * used + 2 * sum(task.targets) * llm.model.embeddings.numel())
+    return Work(lambda: f"{operations / seconds(epoch) / peak:.0%} of {peak / 1e12:.0f} TFLOP/s", count)
 
 
-def correction() -> Work:
-    """Random weights reject every draft, so this is the slowest case: one pass a token."""
-    model = _model(audio=True)
-    rows = max(1, 2 * model.inference_tokens // (PROMPT_TOKENS + RESPONSE_TOKENS))
-
-    @torch.no_grad()
-    def run() -> str:
-        batch = [Generation(_tokens(PROMPT_TOKENS), [_tokens(RESPONSE_TOKENS)], RESPONSE_TOKENS) for _ in range(rows)]
-        with mixed_precision(model.embeddings):
-            write_greedily(model, batch, _features(rows), end=0)
-        return f"{rows} rows a batch"
-
-    return Work(run, rows)
+def train_with_peft(count: int) -> Work:
+    encode, rows = word_tokenizer(END, LETTERS, ["</s>"]).encode, [each.row for each in _utterances(count)]
+    prompts = (alpaca_prompt([text for text, _ in row.hypotheses]) for row in rows)
+    steps = causal_steps(
+        [(encode(prompt), [*encode(row.text), END]) for prompt, row in zip(prompts, rows, strict=True)]
+    )
+    epoch = peft_training(_base("sdpa"), Config().llm.lora_rank, steps)
+    return Work(lambda: epoch() or "LoRA, no audio", count)
 
 
-def _model(audio: bool) -> Any:
-    config = load_config("wl-m").updated({"audio.enabled": audio})
-    llm, whisper = (copy.deepcopy(PAPER_SHAPES[str(name)]) for name in (config.llm.name, config.audio.encoder))
-    whisper.encoder_layers = 0
-    if best_device().type != "cuda":
-        llm.num_hidden_layers = whisper.decoder_layers = CPU_LAYERS
-        config = config.updated({"llm.first_layer": 0})
-    dtype = number_format("auto")
+def correct_with_wl(count: int, audio: bool, card_gigabytes: float | None = None) -> Work:
+    llm, generations, utterances = _corrector(audio, card_gigabytes), _generations(count), _utterances(count)
+    _teach_to_count(llm.model.base)
+    return Work(lambda: checksum([each.tokens for each in llm.complete(generations, utterances)]), count)
+
+
+def correct_with_generate(count: int) -> Work:
+    base, generations = _base("sdpa"), _generations(count)
+    _teach_to_count(base)
+    return Work(lambda: checksum(generate(base, generations, END, batch_size=128)), count)
+
+
+@torch.no_grad()
+def _teach_to_count(base: Any) -> None:
+    """A random model would reject every draft. This one writes the token after the last, and so can be drafted for."""
+    embeddings = base.get_input_embeddings().weight.normal_(std=30)  # they drown what the layers add
+    base.lm_head.weight.copy_(embeddings.roll(1, 0) / 1_000)
+
+
+def _generations(count: int) -> list[Generation]:
+    draw, truth = random.Random(0), list(range(END - WORDS, END))
+
+    def hypothesis() -> list[int]:
+        return [*(draw.randrange(999) if draw.random() < WRONG_SHARE else token for token in truth), END]
+
+    prompts = ([*draw.choices(range(999), k=299), truth[0] - 1] for _ in range(count))
+    return [Generation(prompt, [hypothesis() for _ in range(HYPOTHESES)], 2 * WORDS + 16) for prompt in prompts]
+
+
+def _utterances(count: int) -> list[Utterance]:
+    def row() -> Row:
+        text, *hypotheses = (random_sentence(WORDS, LETTERS) for _ in range(1 + HYPOTHESES))
+        return Row("", text=text, hypotheses=tuple(map(Hypothesis, hypotheses)))
+
+    return [Utterance(row(), torch.randn(FRAMES, WHISPER.d_model).half().detach, FRAMES) for _ in range(count)]
+
+
+def _corrector(audio: bool, card_gigabytes: float | None) -> LlmCorrector:
+    """With `card_gigabytes`, torch may use only that much, and the default settings suit themselves to it."""
+    if card_gigabytes:
+        torch.cuda.set_per_process_memory_fraction(min(1.0, card_gigabytes * 1e9 / torch.cuda.mem_get_info()[1]))
+    config, base = PRESET.updated({"audio.enabled": audio}), _base(ATTENTION)
     with best_device():
-        base = AutoModelForCausalLM.from_config(llm, attn_implementation=ATTENTION, dtype=dtype)
-        return AdaptedLlm(base, config, WhisperForConditionalGeneration(whisper).to(dtype) if audio else None).eval()
+        model = AdaptedLlm(base, config, WhisperForConditionalGeneration(WHISPER).to(base.dtype) if audio else None)
+    return LlmCorrector(model.eval(), word_tokenizer(END, LETTERS, ["</s>"]), config, Style())
+
+
+def _base(attention: str) -> Any:
+    shape = copy.deepcopy(LLM)  # the library notes the attention in it
+    with best_device():
+        return AutoModelForCausalLM.from_config(
+            shape, attn_implementation=attention, dtype=number_format("auto")
+        ).eval()
 
 
 def _matrix_rate() -> float:
-    size = 8192 if best_device().type == "cuda" else 2048
+    """Operations a second in a large product, kept up for long enough that the card's power limit applies."""
+    size, products = (8192, 100) if best_device().type == "cuda" else (512, 1)
     matrix = torch.randn(size, size, device=best_device(), dtype=number_format("auto"))
-    return 2 * size**3 / min(seconds(lambda: matrix @ matrix) for _ in range(10))
-
-
-def _tokens(count: int) -> list[int]:
-    return torch.randint(3, 30_000, (count,)).tolist()
-
-
-def _features(rows: int) -> list[torch.Tensor]:
-    return [torch.randn(FRAMES, 1280, dtype=torch.float16) for _ in range(rows)]
+    return (
+        products
+        * 2
+        * size**3
+        / min(seconds(lambda: all((matrix @ matrix).dim() for _ in range(products))) for _ in range(5))
+    )

@@ -10,9 +10,11 @@ import zlib
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from statistics import median
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import torch
+
+from wl.runtime.allocator import keep_freed_memory
 
 Item = TypeVar("Item")
 
@@ -32,12 +34,12 @@ class Timing(NamedTuple):
 Contenders = Mapping[str, Callable[[], Work]]  # ours first; each loads what it needs, untimed
 
 
-def compare(title: str, unit: str, contenders: Contenders, repeats: int) -> None:
+def compare(title: str, unit: str, contenders: Contenders, repeats: int, processes: Any = None) -> None:
     """Print a Markdown table. The range of a ratio pairs each side's best run with the other's worst."""
     print(f"\n### {title}\n\n| | {unit} a second | the first is faster by | peak GB | result |\n|---|---|---|---|---|")
     ours = None
     for name, prepare in contenders.items():
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        with ProcessPoolExecutor(1, processes or multiprocessing.get_context("spawn")) as process:
             rates, gigabytes, remark = process.submit(_time, prepare, repeats).result()
         ratio = ""
         if ours:
@@ -69,6 +71,7 @@ def seconds(run: Callable[[], object]) -> float:
 
 def _time(prepare: Callable[[], Work], repeats: int) -> Timing:
     warnings.simplefilter("ignore")
+    keep_freed_memory()  # as the `wl` command does; it helps the peers too
     work, remarks = prepare(), []
     seconds(work.warm_up or work.run)
     rates = [work.units / seconds(lambda: remarks.append(work.run())) for _ in range(repeats)]

@@ -1,4 +1,5 @@
 import json
+import os
 
 import numpy as np
 import pytest
@@ -7,8 +8,14 @@ from sample_files import write_audio
 from tiny_models import SENTENCES, write_llm, write_whisper
 
 import wl
+from wl.runtime import hardware
 
 torch.set_num_threads(1)
+# Only test_device.py uses a GPU. The other tests, and the commands that they start, compare exact results.
+if torch.cuda.is_available():
+    torch.cuda.init()
+os.environ["CUDA_VISIBLE_DEVICES"] = ""
+hardware.best_device()
 
 
 @pytest.fixture(scope="session")

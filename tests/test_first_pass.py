@@ -16,7 +16,7 @@ from wl.asr.decoder import Decoding
 from wl.asr.encoder import encode
 from wl.asr.first_pass import FirstPass
 from wl.asr.lists import Candidate, NbestDecoder
-from wl.asr.search import Finished, search, top_tokens
+from wl.asr.search import Finished, Search, top_tokens
 from wl.asr.settings import NbestSettings
 from wl.asr.strategies import Beams, Samples
 from wl.asr.token_rules import TokenRules
@@ -49,7 +49,8 @@ def teacher_forced(whisper, clip, tokens):
 def run_search(whisper, clips, strategy, limit, wanted):
     decoding = Decoding(whisper.model, encode(whisper.model, clips, None))
     prompts = torch.tensor([whisper.prompt("en")] * len(clips))
-    return search(whisper, decoding, strategy, prompts, [limit] * len(clips), TokenRules.of(whisper, False), wanted)
+    rules = TokenRules.of(whisper, False)
+    return Search(whisper, decoding, strategy, prompts, [limit] * len(clips), rules, wanted).run()
 
 
 @pytest.fixture(scope="module")

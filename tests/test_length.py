@@ -1,10 +1,12 @@
 """The rule that compares transcripts of different lengths."""
 
+from itertools import accumulate
+
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from wl.asr.length import cut_short, ends_with_a_new_token, new_tokens
+from wl.asr.length import cut_short, extended_runs, last_tokens, new_tokens
 
 WHOLE = list(range(40))
 SURE, UNSURE = -0.02, -1.5  # of the end token
@@ -48,5 +50,6 @@ def test_some_transcript_always_remains(pool):
 @settings(derandomize=True, deadline=None)
 @given(st.lists(st.integers(0, 2), max_size=30))
 def test_the_search_counts_new_tokens_as_the_ranking_does(tokens):
-    steps = [ends_with_a_new_token(torch.tensor([[tokens[: end + 1]]])).item() for end in range(len(tokens))]
-    assert 1 + sum(steps) == new_tokens(tokens)
+    runs = torch.stack(list(accumulate(torch.tensor(tokens), extended_runs, initial=torch.tensor(0))))
+    assert len(runs.unique()) == new_tokens(tokens)
+    assert last_tokens(runs).tolist() == [-1, *tokens]

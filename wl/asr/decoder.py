@@ -11,8 +11,9 @@ from torch import Tensor
 from torch.nn.functional import dropout, linear
 
 from wl.asr.encoder import Frames, attention_output, feed_forward, keys_and_values
+from wl.models.attention import KvCache, as_bias, recomputed
 from wl.models.prefix_tree import PrefixTree
-from wl.runtime.hardware import as_bias, batch_budget, recomputed
+from wl.runtime.hardware import batch_budget
 
 
 def decoding_size(frames: int, tokens: int) -> int:
@@ -31,58 +32,50 @@ class Decoding:
         self.decoder = model.model.decoder
         self.dropout, self.checkpointing = dropout, checkpointing
         self.audio_bias = frames.bias
-        # For each layer, keys and values of [batch, heads, frames or past tokens, head width].
+        # For each layer, keys and values of [batch, heads, frames, head width].
         self.audio = [keys_and_values(layer.encoder_attn, frames.states) for layer in self.decoder.layers]
-        self.past: list[tuple[Tensor, Tensor]] = []
-
-    def feed(self, tokens: Tensor, positions: Tensor, visible: Tensor) -> Tensor:
-        """Tokens [batch, new] and what each sees [batch, 1, new, past + new] -> states [batch, new, width]."""
-        states = self.decoder.embed_tokens(tokens) + self.decoder.embed_positions.weight[positions]
-        bias = as_bias(visible, self.audio_bias.dtype)
-        past = []
-        for index in range(len(self.decoder.layers)):
-            earlier = self.past[index] if self.past else None
-            states, keys, values = recomputed(self.checkpointing, self._layer, index, states, bias, earlier)
-            past.append((keys, values))
-        self.past = past
-        return self.decoder.layer_norm(states)
-
-    def _layer(
-        self, index: int, states: Tensor, bias: Tensor, earlier: tuple[Tensor, Tensor] | None
-    ) -> tuple[Tensor, Tensor, Tensor]:
-        """The new states, and the layer's KV cache."""
-        layer = self.decoder.layers[index]
-        normed = layer.self_attn_layer_norm(states)
-        keys, values = keys_and_values(layer.self_attn, normed)
-        if earlier:
-            keys, values = torch.cat([earlier[0], keys], 2), torch.cat([earlier[1], values], 2)
-        states = self._add(states, attention_output(layer.self_attn, normed, keys, values, bias))
-        normed = layer.encoder_attn_layer_norm(states)
-        states = self._add(states, attention_output(layer.encoder_attn, normed, *self.audio[index], self.audio_bias))
-        return self._add(states, feed_forward(layer, states)), keys, values
+        self.cache = KvCache(0)
 
     def start(self, prompts: Tensor) -> Tensor:
         """Begin again from prompts [batch, length] -> states [batch, length, width]."""
-        self.past = []
-        positions = torch.arange(prompts.shape[1], device=prompts.device)
-        return self.feed(prompts, positions, (positions <= positions[:, None])[None, None])
+        self.cache = KvCache(prompts.shape[1])
+        positions = torch.arange(prompts.shape[1], device=prompts.device)[None]
+        return self.feed(prompts, positions, None, slots=positions)
+
+    def feed(self, tokens: Tensor, positions: Tensor, visible: Tensor | None, slots: Tensor | None = None) -> Tensor:
+        """Tokens [batch, new] -> states [batch, new, width].
+
+        With `slots` [1, new] they go into the cache, and `visible` [batch, 1, new, seen] covers all of it. Without,
+        it covers only them. With no `visible`, each sees those before it.
+        """
+        states = self.decoder.embed_tokens(tokens) + self.decoder.embed_positions.weight[positions]
+        bias = None if visible is None else as_bias(visible, self.audio_bias.dtype)
+        for index in range(len(self.decoder.layers)):
+            states = recomputed(self.checkpointing, self._layer, index, states, bias, slots)
+        return self.decoder.layer_norm(states)
+
+    def _layer(self, index: int, states: Tensor, bias: Tensor | None, slots: Tensor | None) -> Tensor:
+        layer = self.decoder.layers[index]
+        normed = layer.self_attn_layer_norm(states)
+        seen = keys_and_values(layer.self_attn, normed)
+        if slots is not None:
+            seen = self.cache.store(index, slots, *seen)
+        states = self._add(states, attention_output(layer.self_attn, normed, *seen, bias))
+        normed = layer.encoder_attn_layer_norm(states)
+        states = self._add(states, attention_output(layer.encoder_attn, normed, *self.audio[index], self.audio_bias))
+        return self._add(states, feed_forward(layer, states))
 
     def logits(self, states: Tensor) -> Tensor:
         # On a strided input, the product would copy the weights once for each clip.
         return linear(states.contiguous(), self.decoder.embed_tokens.weight)
 
-    def keep_clips(self, clips: Tensor) -> None:
-        self.audio_bias = self.audio_bias[clips]
-        self.audio = [(keys[clips], values[clips]) for keys, values in self.audio]
-        self.past = [(keys[clips], values[clips]) for keys, values in self.past]
-
-    def keep_past(self, tokens: Tensor) -> None:
-        """Keep only these [batch, kept] of the past tokens."""
-        clips = torch.arange(len(tokens), device=tokens.device)[:, None]
-        self.past = [
-            (keys[clips, :, tokens].transpose(1, 2), values[clips, :, tokens].transpose(1, 2))
-            for keys, values in self.past
-        ]
+    def keep(self, clips: Tensor, slots: Tensor | None) -> None:
+        """Go on with only these clips, and perhaps with only these `slots` [clips, capacity] of their cache."""
+        self.cache.keep(clips, slots)
+        if len(clips) < len(self.audio_bias):
+            self.audio_bias = self.audio_bias[clips]
+            for layer, (keys, values) in enumerate(self.audio):
+                self.audio[layer] = keys.index_select(0, clips), values.index_select(0, clips)
 
     def _add(self, states: Tensor, update: Tensor) -> Tensor:
         return states + (dropout(update, self.dropout) if self.dropout else update)

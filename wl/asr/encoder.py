@@ -13,13 +13,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import gelu
+from torch.nn.functional import gelu, pad
 from torch.nn.utils.rnn import pad_sequence
 from transformers.audio_utils import mel_filter_bank
 
 from wl.data.audio import SAMPLE_RATE
+from wl.models.attention import as_bias, attend, recomputed
 from wl.runtime.batching import map_batched
-from wl.runtime.hardware import as_bias, attend, batch_budget, recomputed
+from wl.runtime.hardware import batch_budget, fixed_size
 
 FFT_SAMPLES, HOP_SAMPLES = 400, 160
 FRAME_SAMPLES = 2 * HOP_SAMPLES
@@ -37,13 +38,20 @@ class Frames(NamedTuple):
         states = pad_sequence(list(features), batch_first=True).to(device, dtype)
         lengths = torch.tensor([len(clip) for clip in features], device=device)
         visible = torch.arange(states.shape[1], device=device) < lengths[:, None]
-        return cls(states, as_bias(visible, dtype)[:, None, None])
+        return cls(states, as_bias(visible, dtype)[:, None, None]).at_fixed_size()
 
     @classmethod
     def join(cls, clips: Sequence[tuple[Tensor, Tensor]]) -> "Frames":
         """From each clip's states [frames, width] and bias [frames]."""
-        bias = pad_sequence([bias for _, bias in clips], batch_first=True, padding_value=-torch.inf)
-        return cls(pad_sequence([states for states, _ in clips], batch_first=True), bias[:, None, None])
+        states, biases = zip(*clips, strict=True)
+        bias = pad_sequence(list(biases), batch_first=True, padding_value=-torch.inf)
+        return cls(pad_sequence(list(states), batch_first=True), bias[:, None, None]).at_fixed_size()
+
+    def at_fixed_size(self) -> "Frames":
+        length = self.states.shape[1]
+        if spare := fixed_size(length, self.states.device) - length:
+            return Frames(pad(self.states, (0, 0, 0, spare)), pad(self.bias, (0, spare), value=-torch.inf))
+        return self
 
     def select(self, clips: Tensor | list[int]) -> "Frames":
         return Frames(self.states[clips], self.bias[clips])
@@ -100,16 +108,18 @@ def encode_each(model: Any, clips: Sequence[np.ndarray], padding_frames: int | N
 
 
 def encoded_frames(model: Any, speech: int, padding_frames: int | None) -> int:
-    return len(frame_layout(speech, model.config.max_source_positions, padding_frames)[0])
+    window = model.config.max_source_positions
+    return min(window, speech + DENSE_SILENCE + (window if padding_frames is None else padding_frames))
 
 
 def log_mel(clips: Sequence[np.ndarray], frames: int, mels: int, device: torch.device) -> Tensor:
     """[batch, mels, 2 * frames]: the start of Whisper's spectrogram."""
-    samples = torch.zeros(len(clips), frames * FRAME_SAMPLES)
-    for row, clip in zip(samples.numpy(), clips, strict=True):
+    speech = np.zeros((len(clips), max(map(len, clips))), np.float32)
+    for row, clip in zip(speech, clips, strict=True):
         row[: len(clip)] = clip
+    samples = pad(torch.from_numpy(speech).to(device), (0, frames * FRAME_SAMPLES - speech.shape[1]))
     taper = torch.hann_window(FFT_SAMPLES, device=device)
-    spectrum = torch.stft(samples.to(device), FFT_SAMPLES, HOP_SAMPLES, window=taper, return_complex=True)[..., :-1]
+    spectrum = torch.stft(samples, FFT_SAMPLES, HOP_SAMPLES, window=taper, return_complex=True)[..., :-1]
     power = spectrum.real.square() + spectrum.imag.square()
     with torch.autocast(device.type, enabled=False):
         level = (_mel_filters(mels).to(device) @ power).clamp(min=1e-10).log10()
@@ -120,8 +130,9 @@ def keys_and_values(attention: Any, states: Tensor) -> tuple[Tensor, Tensor]:
     return _heads(attention, attention.k_proj(states)), _heads(attention, attention.v_proj(states))
 
 
-def attention_output(attention: Any, states: Tensor, keys: Tensor, values: Tensor, bias: Tensor) -> Tensor:
-    mixed = attend(_heads(attention, attention.q_proj(states)), keys, values, bias)
+def attention_output(attention: Any, states: Tensor, keys: Tensor, values: Tensor, bias: Tensor | None) -> Tensor:
+    """Without `bias`, attention is causal."""
+    mixed = attend(_heads(attention, attention.q_proj(states)), keys, values, bias, causal=bias is None)
     return attention.out_proj(mixed.transpose(1, 2).flatten(2))
 
 
@@ -131,7 +142,8 @@ def feed_forward(layer: Any, states: Tensor) -> Tensor:
 
 def _heads(attention: Any, states: Tensor) -> Tensor:
     """[batch, length, width] -> [batch, heads, length, head width]"""
-    return states.unflatten(-1, (attention.num_heads, -1)).transpose(1, 2).contiguous()
+    heads = states.unflatten(-1, (attention.num_heads, -1)).transpose(1, 2)
+    return heads.contiguous() if heads.device.type == "cpu" else heads  # only fused kernels take it as it lies
 
 
 @cache

@@ -5,6 +5,7 @@ import zlib
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -15,12 +16,13 @@ from wl.asr.decoder import decoding_budget, decoding_size
 from wl.asr.encoder import Frames, encode_each, encoded_frames, speech_frames
 from wl.asr.languages import Probabilities, choose_language
 from wl.asr.lists import SILENCE, Clip, NbestDecoder
+from wl.asr.opening import Opening
 from wl.asr.settings import AUTO, NbestSettings
 from wl.asr.voice_activity import VoiceActivity
 from wl.data.audio import SAMPLE_RATE
 from wl.data.levels import INAUDIBLE_PEAK
 from wl.runtime.batching import map_batched
-from wl.runtime.hardware import best_device, number_format
+from wl.runtime.hardware import HOST, best_device, placement
 from wl.runtime.progress import Advance
 from wl.schema.errors import WlError
 from wl.schema.limits import MAX_CLIP_SECONDS
@@ -40,6 +42,12 @@ class Recognition:
     language_probabilities: Probabilities = field(default_factory=dict)  # empty when the language was given
 
 
+class Audio(NamedTuple):
+    samples: np.ndarray
+    language: str | None
+    voice: float | None = None  # as `Clip` has it, once it has been rated
+
+
 def default_whisper() -> str:
     """The best that suits the hardware. Every command starts from it, so a run holds what its user would have had."""
     return os.environ.get("WL_WHISPER") or (CPU_WHISPER if best_device().type == "cpu" else ACCELERATOR_WHISPER)
@@ -52,12 +60,12 @@ def with_default_models(settings: NbestSettings) -> NbestSettings:
 class FirstPass:
     def __init__(self, settings: NbestSettings) -> None:
         self.settings = settings = with_default_models(settings)
-        load = partial(Whisper.load, device=best_device(), dtype=number_format(settings.precision))
-        self.asr = load(settings.asr)
+        self.asr = Whisper.load(settings.asr, *placement(settings.precision))
         self.asr.prompt(settings.language or "en")  # refuses an unknown language before any work
         self.encoder: Whisper | None = None
         if settings.encoder is not None:
-            self.encoder = self.asr if settings.encoder == settings.asr else load(settings.encoder)
+            same = settings.encoder == settings.asr
+            self.encoder = self.asr if same else Whisper.load(settings.encoder, *placement(settings.precision))
         self._decoder = NbestDecoder(self.asr, settings)
         self._encoder_decoder = None
         if self.encoder is not None and self.encoder is not self.asr and settings.encoder_n:
@@ -82,44 +90,50 @@ class FirstPass:
             if len(clip) > MAX_CLIP_SECONDS * SAMPLE_RATE:
                 raise WlError(f"a clip is {len(clip) / SAMPLE_RATE:.1f} s long; the limit is {MAX_CLIP_SECONDS:.0f} s")
         given = [language] * len(clips) if language is None or isinstance(language, str) else language
-        items = [(clip, told or self.settings.language) for clip, told in zip(clips, given, strict=True)]
-        return map_batched(partial(self._recognise_batch, expected), items, *self._batching(clips), advance)
+        items = [Audio(clip, told or self.settings.language) for clip, told in zip(clips, given, strict=True)]
+        return map_batched(
+            partial(self._recognise_batch, expected), items, *self._batching(clips), advance, self._rated
+        )
 
     @torch.inference_mode()
     def detect_languages(self, clips: Sequence[np.ndarray]) -> list[Probabilities]:
         def detect(batch: list[np.ndarray]) -> list[Probabilities]:
-            return self._language_probabilities(self._encode(self._detector, batch))
+            return self._language_probabilities(Opening(self._detector, self._encode(self._detector, batch)))
 
         return map_batched(detect, clips, *self._batching(clips))
 
-    def _recognise_batch(
-        self, expected: Collection[str], items: list[tuple[np.ndarray, str | None]]
-    ) -> list[Recognition]:
-        audio = [samples for samples, _ in items]
+    def _recognise_batch(self, expected: Collection[str], items: list[Audio]) -> list[Recognition]:
+        audio = [item.samples for item in items]
         frames = encoder_frames = self._encode(self.asr, audio)
         if self.encoder and not self._share_an_encoder_pass(self.encoder):
             encoder_frames = self._encode(self.encoder, audio)
         detected: list[Probabilities] = [{}] * len(items)
-        if not all(told for _, told in items):
-            detected = self._language_probabilities(frames if self._detector is self.asr else encoder_frames)
+        opening = encoder_opening = None
+        if not all(item.language for item in items):
+            if self._detector is self.asr:
+                detected = self._language_probabilities(opening := Opening(self.asr, frames))
+            else:
+                detected = self._language_probabilities(encoder_opening := Opening(self._detector, encoder_frames))
         clips = [
             Clip(
                 speech_frames(samples),
                 told or choose_language(probabilities, expected),
                 zlib.crc32(samples.tobytes(), self.settings.seed),
-                self._voice(samples),
+                voice,
             )
-            for (samples, told), probabilities in zip(items, detected, strict=True)
+            for (samples, told, voice), probabilities in zip(items, detected, strict=True)
         ]
+        lists = self._decoder.lists(frames, clips, opening)
         results = [
             Recognition(hypotheses, clip.language, language_probabilities=probabilities)
-            for hypotheses, clip, probabilities in zip(self._decoder.lists(frames, clips), clips, detected, strict=True)
+            for hypotheses, clip, probabilities in zip(lists, clips, detected, strict=True)
         ]
         if self.encoder is None:
             return results
         # The untuned decoder needs the padding frames, which are not stored, so it runs now or never.
-        own = self._encoder_decoder.lists(encoder_frames, clips) if self._encoder_decoder else [()] * len(clips)
-        states = encoder_frames.states.to("cpu", torch.float16)
+        decoder = self._encoder_decoder
+        own = decoder.lists(encoder_frames, clips, encoder_opening) if decoder else [()] * len(clips)
+        states = encoder_frames.states[:, : max(clip.frames for clip in clips)].half().to(HOST)
         return [
             replace(
                 result,
@@ -129,22 +143,22 @@ class FirstPass:
             for result, hypotheses, features, clip in zip(results, own, states, clips, strict=True)
         ]
 
-    def _language_probabilities(self, frames: Frames) -> list[Probabilities]:
+    def _language_probabilities(self, opening: Opening) -> list[Probabilities]:
         usable = [code for code in self.asr.spoken if self.encoder is None or code in self.encoder.spoken]
-        return NbestDecoder(self._detector, self.settings).language_probabilities(frames, usable or self.asr.spoken)
+        return opening.language_probabilities(usable or self.asr.spoken)
 
     @property
     def _detector(self) -> Whisper:
         """The larger model tells languages apart better."""
         return max(self.asr, self.encoder or self.asr, key=lambda whisper: whisper.model.config.d_model)
 
-    def _voice(self, samples: np.ndarray) -> float:
-        """How surely the clip holds a voice."""
-        audible = np.abs(samples).max(initial=0) > INAUDIBLE_PEAK  # Whisper confidently hears words in digital silence
-        if not audible or self.settings.guards.voice is None:
-            return float(audible)
-        probabilities = np.concatenate([rated for _, rated in self._activity.rate([samples])])
-        return max(1e-6, float(np.sort(probabilities)[-VOICED_FRAMES:][0]))
+    def _rated(self, audio: Audio) -> Audio:
+        if np.abs(audio.samples).max(initial=0) <= INAUDIBLE_PEAK:  # Whisper confidently hears words in digital silence
+            return audio
+        if self.settings.guards.voice is None:
+            return audio._replace(voice=1.0)
+        probabilities = np.concatenate([rated for _, rated in self._activity.rate([audio.samples])])
+        return audio._replace(voice=float(np.sort(probabilities)[-VOICED_FRAMES:][0]))
 
     @cached_property
     def _activity(self) -> VoiceActivity:

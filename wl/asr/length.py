@@ -12,12 +12,13 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import torch
 from torch import Tensor
 
 CONTEXT = 3  # a token is new unless the same run of this many has come before
+RUN_BASE = 2**20  # more than any vocabulary, and a run still fits in 64 bits
 LOOKAHEAD = 4  # another spelling of the same speech may be this many tokens longer
 DOUBT = 0.1  # Whisper is sure of what it doubts less than this, and gives a fair chance to odds better than this
+RATHER_GO_ON = math.log(0.5)  # the end token's log-probability, below which Whisper would
 DOUBTFUL_COST = 1.0  # for each token, in log-probability: Whisper's own mark of doubtful text
 
 Array = Any  # of NumPy or torch
@@ -41,7 +42,7 @@ def cut_short(
 
 def allowance(end_logprobs: Array, extra_tokens: Array) -> Array:
     """What going on past an end may cost. Where Whisper would rather go on, any new tokens that are not doubtful."""
-    return -math.log(DOUBT) + (end_logprobs < math.log(0.5)) * (extra_tokens > LOOKAHEAD) * extra_tokens * DOUBTFUL_COST
+    return -math.log(DOUBT) + (end_logprobs < RATHER_GO_ON) * (extra_tokens > LOOKAHEAD) * extra_tokens * DOUBTFUL_COST
 
 
 def new_tokens(tokens: Sequence[object]) -> int:
@@ -49,9 +50,11 @@ def new_tokens(tokens: Sequence[object]) -> int:
     return len({tuple(tokens[max(0, end - CONTEXT) : end]) for end in range(1, len(tokens) + 1)}) + 1
 
 
-def ends_with_a_new_token(prefixes: Tensor) -> Tensor:
-    """[batch, width, length] -> [batch, width]"""
-    if prefixes.shape[-1] <= CONTEXT:
-        return torch.ones_like(prefixes[..., 0], dtype=torch.bool)
-    runs = prefixes.unfold(-1, CONTEXT, 1)  # [batch, width, runs, CONTEXT]
-    return ~(runs[:, :, :-1] == runs[:, :, -1:]).all(-1).any(-1)
+def extended_runs(runs: Tensor, tokens: Tensor) -> Tensor:
+    """The search keeps each token's run as one number, so a token is new if its number is. An empty run is 0."""
+    return runs % RUN_BASE ** (CONTEXT - 1) * RUN_BASE + tokens + 1
+
+
+def last_tokens(runs: Tensor) -> Tensor:
+    """-1 for an empty run."""
+    return runs % RUN_BASE - 1

@@ -1,6 +1,5 @@
 """From encoder output to ranked lists of distinct hypotheses, with Whisper's guards."""
 
-import math
 import zlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -13,9 +12,9 @@ from torch import Tensor
 from wl.asr.checkpoint import Whisper
 from wl.asr.decoder import Decoding
 from wl.asr.encoder import Frames
-from wl.asr.languages import Probabilities
-from wl.asr.length import cut_short, new_tokens
-from wl.asr.search import Finished, Strategy, search
+from wl.asr.length import RATHER_GO_ON, cut_short, new_tokens
+from wl.asr.opening import Opening
+from wl.asr.search import Finished, Search, Strategy
 from wl.asr.settings import NbestSettings
 from wl.asr.strategies import Beams, Samples
 from wl.asr.token_rules import TokenRules
@@ -33,7 +32,7 @@ class Clip(NamedTuple):
     frames: int  # of speech
     language: str
     seed: int = 0
-    voice: float = 1.0  # how surely it holds one; 0 is digital silence
+    voice: float | None = 1.0  # how surely it holds one; None for digital silence
 
 
 class Candidate(NamedTuple):
@@ -47,11 +46,13 @@ class NbestDecoder:
     whisper: Whisper
     settings: NbestSettings
 
-    def lists(self, frames: Frames, clips: Sequence[Clip]) -> list[tuple[Hypothesis, ...]]:
+    def lists(
+        self, frames: Frames, clips: Sequence[Clip], opening: Opening | None = None
+    ) -> list[tuple[Hypothesis, ...]]:
         settings, guards = self.settings, self.settings.guards
         generators = [torch.Generator().manual_seed(clip.seed) for clip in clips]
-        decoding = Decoding(self.whisper.model, frames)
-        nobody_speaks = self._says_nobody_speaks(decoding, len(clips))
+        opening = opening or Opening(self.whisper, frames)
+        decoding, nobody_speaks = opening.decoding, opening.says_nobody_speaks(guards.no_speech)
         if settings.search == "beam":
             found = self._search(decoding, Beams(self.whisper, len(clips), settings.n), clips, settings.n)
         else:
@@ -66,31 +67,13 @@ class NbestDecoder:
                 found[index] += pool
         return [SILENCE if flag else self._ranked(pool) for flag, pool in zip(silent, found, strict=True)]
 
-    def language_probabilities(self, frames: Frames, codes: Sequence[str]) -> list[Probabilities]:
-        if len(codes) == 1 or not self.whisper.languages:
-            return [{codes[0]: 1.0}] * len(frames.states)
-        logprobs = self._opening(Decoding(self.whisper.model, frames), len(frames.states))
-        rows = logprobs[:, [self.whisper.languages[code] for code in codes]].softmax(-1).tolist()
-        return [dict(zip(codes, row, strict=True)) for row in rows]
-
     def _is_silent(self, clip: Clip, pool: Sequence[Candidate], nobody_speaks: bool) -> bool:
         """Neither judge of silence is enough alone: large Whispers write on noise, and the other misses odd voices."""
-        if not pool or not clip.voice:
+        if not pool or clip.voice is None:
             return True
         if clip.voice < (self.settings.guards.voice or 0):
             return pool[0].doubtful or new_tokens(pool[0].finished.tokens) * SPARSE_FRAMES < clip.frames
         return nobody_speaks and pool[0].doubtful
-
-    def _says_nobody_speaks(self, decoding: Decoding, batch: int) -> list[bool]:
-        threshold = self.settings.guards.no_speech
-        if threshold is None:
-            return [False] * batch
-        return (self._opening(decoding, batch)[:, self.whisper.no_speech].exp() > threshold).tolist()
-
-    def _opening(self, decoding: Decoding, batch: int) -> Tensor:
-        """[batch, vocabulary]: after the start token, Whisper names the language or says that nobody speaks."""
-        start = torch.full((batch, 1), self.whisper.prompt("en")[0], device=self.whisper.model.device)
-        return decoding.logits(decoding.start(start)[:, 0]).float().log_softmax(-1)
 
     def _sample_as_the_paper(
         self, frames: Frames, clips: Sequence[Clip], generators: Sequence[torch.Generator]
@@ -127,7 +110,7 @@ class NbestDecoder:
     ) -> list[list[Candidate]]:
         prompts = torch.tensor([self.whisper.prompt(clip.language) for clip in clips], device=self.whisper.model.device)
         limits = [character_limit(clip.frames) for clip in clips]
-        found = search(self.whisper, decoding, strategy, prompts, limits, self._rules, wanted)
+        found = Search(self.whisper, decoding, strategy, prompts, limits, self._rules, wanted).run()
         return [_whole([self._candidate(finished) for finished in pool]) for pool in found]
 
     def _candidate(self, finished: Finished) -> Candidate:
@@ -138,7 +121,7 @@ class NbestDecoder:
 
     def _is_suspect(self, candidate: Candidate) -> bool:
         """On hard audio a cheap loop can fill every beam. Whisper would then rather go on than end any of them."""
-        return candidate.doubtful or candidate.finished.end_logprob < math.log(0.5) or self._may_loop(candidate.text)
+        return candidate.doubtful or candidate.finished.end_logprob < RATHER_GO_ON or self._may_loop(candidate.text)
 
     def _may_loop(self, text: str) -> bool:
         """Only a reason to draw more candidates. Characters are counted, since some scripts take three bytes each."""

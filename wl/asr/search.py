@@ -5,13 +5,14 @@ from typing import NamedTuple, Protocol
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from wl.asr.checkpoint import Whisper
 from wl.asr.decoder import Decoding
-from wl.asr.length import allowance, ends_with_a_new_token
+from wl.asr.length import allowance, extended_runs, last_tokens
 from wl.asr.token_rules import TokenRules
+from wl.runtime.hardware import HOST, STEPS_BETWEEN_WAITS, fixed_size
 
-TIDY_EVERY = 8  # steps between drops of abandoned tokens; on a GPU, also between waits for the host
 TOKENS_A_CHARACTER = 2  # at the limit of speed; scripts that Whisper spells in bytes are spoken far below it
 
 
@@ -28,7 +29,7 @@ class Strategy(Protocol):
     def extend(self, scores: Tensor, logprobs: Tensor) -> Step:
         """From prefixes' scores [batch, width] and next-token log-probabilities [batch, width, vocabulary]."""
 
-    def keep_clips(self, clips: Tensor) -> None: ...
+    def keep(self, clips: Tensor) -> None: ...
 
 
 class Finished(NamedTuple):
@@ -37,77 +38,131 @@ class Finished(NamedTuple):
     end_logprob: float  # of it alone
 
 
-def search(
-    whisper: Whisper,
-    decoding: Decoding,
-    strategy: Strategy,
-    prompts: Tensor,
-    limits: Sequence[int],
-    rules: TokenRules,
-    wanted: int,
-) -> list[list[Finished]]:
-    """Transcripts for each clip. One that reaches its clip's limit in characters ends there.
+class Prefixes(NamedTuple):
+    """The transcripts that are still open. Each tensor is [batch, width, …]."""
+
+    tokens: Tensor  # the last of each, which the decoder has yet to be fed
+    scores: Tensor
+    lengths: Tensor  # new tokens, counting the end token
+    room: Tensor  # the characters that each may still add
+    runs: Tensor  # [batch, width, steps]: all its tokens, as `extended_runs` has them
+    visible: Tensor  # [batch, width, slots]: where the cache holds its tokens
+
+
+class Ended(NamedTuple):
+    """The transcripts that have ended, those with most merit first. Each tensor is [batch, …]."""
+
+    clips: Tensor
+    runs: Tensor  # [batch, kept, steps]
+    scores: Tensor  # [batch, kept, 3]: the sum, the end token's and the merit
+
+
+class Search:
+    """Finds transcripts for each clip. One that reaches its clip's limit in characters ends there.
 
     Merit is the log-probability for each new token. A clip is done once `wanted` transcripts have ended and no open
     prefix has the merit, or the odds, to show the best of them to be cut short.
     """
-    device, (batch, prompt_length) = prompts.device, prompts.shape
-    steps = min(whisper.max_tokens, TOKENS_A_CHARACTER * max(limits))
-    clips = torch.arange(batch, device=device)
-    states = decoding.start(prompts)[:, -1:]  # [batch, width, model width]
-    scores = torch.zeros(batch, 1, device=device)
-    lengths = torch.ones_like(scores)  # new tokens, counting the end token
-    room = torch.tensor(limits, device=device)[:, None]  # [batch, width]: the characters that each prefix may still add
-    prefixes = prompts.new_full((batch, 1, steps), whisper.end)
-    visible = torch.ones(batch, 1, prompt_length, dtype=torch.bool, device=device)  # [batch, width, past tokens]
-    ended = prefixes.expand(-1, 2 * wanted, -1)  # twice, as some will prove to be the same words
-    ended_scores = torch.full((batch, 2 * wanted, 3), -torch.inf, device=device)  # the sum, the end token's, merit
-    results: dict[int, list[Finished]] = {}
 
-    for length in range(steps):
-        logprobs = rules.apply(decoding.logits(states).log_softmax(-1), first=length == 0)
-        end_scores = scores + logprobs[..., whisper.end]
-        at_limit = (room <= 0) | (length + 1 == steps)
-        step = strategy.extend(scores.masked_fill(at_limit, -torch.inf), logprobs)
+    def __init__(
+        self,
+        whisper: Whisper,
+        decoding: Decoding,
+        strategy: Strategy,
+        prompts: Tensor,
+        limits: Sequence[int],
+        rules: TokenRules,
+        wanted: int,
+    ) -> None:
+        self.decoding, self.strategy, self.rules, self.wanted = decoding, strategy, rules, wanted
+        self.end, self.characters, self.device = whisper.end, whisper.characters, prompts.device
+        batch, self.prompt_length = prompts.shape
+        self.steps = min(whisper.max_tokens, TOKENS_A_CHARACTER * max(limits))
+        self.length, self.next_slot = prompts.new_zeros(1), prompts.new_zeros(1)  # tensors, so no step is a new graph
+        self.free_slots = 0
+        scores = torch.zeros(batch, 1, device=self.device)
+        runs = prompts.new_zeros(batch, 1, fixed_size(self.steps, self.device))
+        room = torch.tensor(limits, device=self.device)[:, None]
+        self.open = Prefixes(prompts[:, -1:], scores, scores + 1, room, runs, prompts[:, None] >= 0)
+        kept = 2 * wanted  # as some will prove to be the same words
+        nothing = scores.new_full((batch, kept, 3), -torch.inf)
+        self.ended = Ended(torch.arange(batch, device=self.device), runs.expand(-1, kept, -1), nothing)
+        self.dropped: list[Ended] = []
+        self._extend(decoding.start(prompts)[:, -1:], first=True)
 
-        end_scores = end_scores.masked_fill(~(step.ending | at_limit), -torch.inf)
-        newly_ended = torch.stack([end_scores, logprobs[..., whisper.end].float(), end_scores / lengths], -1)
-        ended_scores = torch.cat([ended_scores, newly_ended], 1)
-        order = ended_scores[..., -1].topk(2 * wanted).indices
-        ended, ended_scores = _pick(torch.cat([ended, prefixes], 1), order), _pick(ended_scores, order)
+    def run(self) -> list[list[Finished]]:
+        for taken in range(self.steps - 1):
+            is_due = taken % STEPS_BETWEEN_WAITS == 0 or self.free_slots < self.open.tokens.shape[1]
+            if (is_due or self.device == HOST) and not self.tidy(make_room=is_due):
+                break
+            self.free_slots -= self.open.tokens.shape[1]
+            self.step()
+        clips, runs, scores = map(torch.cat, zip(*self.dropped, self.ended, strict=True))
+        order = clips.argsort()
+        tokens = last_tokens(runs[order])
+        tokens = tokens[..., : int((tokens >= 0).sum(-1).max())]
+        return list(map(_finished, tokens.tolist(), scores[order].tolist()))
 
-        tokens, prefixes, visible = step.tokens, _pick(prefixes, step.parents), _pick(visible, step.parents)
-        prefixes[..., length] = tokens
-        lengths = _pick(lengths, step.parents) + ends_with_a_new_token(prefixes[..., : length + 1])
-        room = _pick(room, step.parents) - whisper.characters[tokens]
-        sums, ends, merits = ended_scores[:, :1].unbind(-1)  # of the one with most merit
+    def step(self) -> None:
+        """Feed every prefix's last token, and extend them. It changes no shape, and never waits for the device."""
+        tokens, visible = self.open.tokens, self.open.visible
+        slots = self.next_slot + torch.arange(tokens.shape[1], device=self.device)
+        visible = visible | (slots[:, None] == torch.arange(visible.shape[2], device=self.device))
+        self.open, self.next_slot = self.open._replace(visible=visible), self.next_slot + tokens.shape[1]
+        position = self.prompt_length + self.length - 1
+        self._extend(self.decoding.feed(tokens, position, visible[:, None], slots[None]))
+
+    def tidy(self, make_room: bool) -> bool:
+        """Drop finished clips, and perhaps the cached tokens of abandoned prefixes. Returns whether any is open."""
+        alive = self.open.scores.isfinite()
+        is_open, needed = alive.any(1), (self.open.visible & alive[..., None]).any(1)  # [batch], [batch, slots]
+        open_clips, most_needed = torch.stack([is_open.sum(), needed.sum(1).max()]).tolist()
+        batch = fixed_size(open_clips, self.device)
+        if not open_clips or (batch >= len(is_open) and not make_room):
+            return bool(open_clips)
+        order = _true_first(is_open)
+        clips, slots = order[:batch], None
+        self.dropped.append(Ended(*(each[order[batch:]] for each in self.ended)))
+        self.ended = Ended(*(each[clips] for each in self.ended))
+        self.open = Prefixes(*(each[clips] for each in self.open))
+        if make_room:
+            width = self.open.tokens.shape[1]
+            self.free_slots = fixed_size(most_needed + STEPS_BETWEEN_WAITS * width, self.device) - most_needed
+            self.next_slot = torch.full_like(self.next_slot, most_needed)
+            kept = _true_first(needed[clips])[:, :most_needed]
+            visible = self.open.visible.gather(2, kept[:, None].expand(-1, width, -1))
+            self.open = self.open._replace(visible=pad(visible, (0, self.free_slots)))
+            slots = pad(kept, (0, self.free_slots))
+        self.decoding.keep(clips, slots)
+        self.strategy.keep(clips)
+        return True
+
+    def _extend(self, states: Tensor, first: bool = False) -> None:
+        """From the decoder's states [batch, width, model width]."""
+        old = self.open
+        logprobs = self.rules.apply(self.decoding.logits(states).log_softmax(-1), first)
+        at_limit = (old.room <= 0) | (self.length + 1 == self.steps)
+        step = self.strategy.extend(old.scores.masked_fill(at_limit, -torch.inf), logprobs)
+        self._collect(step.ending | at_limit, logprobs[..., self.end].float())
+
+        lengths, room, runs, visible = (_pick(each, step.parents) for each in old[2:])
+        last = runs.index_select(2, (self.length - 1).clamp(min=0))
+        run = extended_runs(last, step.tokens[..., None])
+        lengths = lengths + (runs != run).all(-1)
+        sums, ends, merits = self.ended.scores[:, :1].unbind(-1)  # of the one with most merit
         hopeful = (step.scores / lengths >= merits) | (step.scores >= sums - allowance(ends, lengths - sums / merits))
-        settled = ended_scores[:, wanted - 1, 0].isfinite() & ~hopeful.any(1)
+        settled = self.ended.scores[:, self.wanted - 1, 0].isfinite() & ~hopeful.any(1)
         scores = step.scores.masked_fill(settled[:, None], -torch.inf)
+        room = room - self.characters[step.tokens]
+        self.open = Prefixes(step.tokens, scores, lengths, room, runs.index_copy_(2, self.length, run), visible)
+        self.length = self.length + 1
 
-        tidy = (length + 1) % TIDY_EVERY == 0 or length + 1 == steps
-        if tidy or device.type == "cpu":
-            is_open = scores.isfinite().any(1)
-            if not is_open.all():
-                for clip, texts, sums in zip(
-                    *(x[~is_open].tolist() for x in (clips, ended, ended_scores)), strict=True
-                ):
-                    results[clip] = _finished(texts, sums, whisper.end)
-                if not is_open.any():
-                    break
-                clips, ended, ended_scores = (x[is_open] for x in (clips, ended, ended_scores))
-                scores, room, lengths, tokens, prefixes, visible = (
-                    x[is_open] for x in (scores, room, lengths, tokens, prefixes, visible)
-                )
-                decoding.keep_clips(is_open)
-                strategy.keep_clips(is_open)
-        if tidy:
-            visible = _drop_abandoned(decoding, visible)
-
-        itself = torch.eye(tokens.shape[1], dtype=torch.bool, device=device).expand(len(tokens), -1, -1)
-        visible = torch.cat([visible, itself], 2)
-        states = decoding.feed(tokens, torch.full_like(tokens, prompt_length + length), visible[:, None])
-    return [results[clip] for clip in range(batch)]
+    def _collect(self, ending: Tensor, end_logprobs: Tensor) -> None:
+        sums = (self.open.scores + end_logprobs).masked_fill(~ending, -torch.inf)
+        scores = torch.cat([self.ended.scores, torch.stack([sums, end_logprobs, sums / self.open.lengths], -1)], 1)
+        best = scores[..., -1].topk(2 * self.wanted).indices
+        runs = torch.cat([self.ended.runs, self.open.runs], 1)
+        self.ended = Ended(self.ended.clips, _pick(runs, best), _pick(scores, best))
 
 
 def top_tokens(logprobs: Tensor, count: int) -> tuple[Tensor, Tensor]:
@@ -130,16 +185,14 @@ def _pick(rows: Tensor, index: Tensor) -> Tensor:
     return rows[torch.arange(len(rows), device=rows.device)[:, None], index]
 
 
-def _drop_abandoned(decoding: Decoding, visible: Tensor) -> Tensor:
-    needed = visible.any(1)  # [batch, past tokens]
-    kept = needed.byte().argsort(dim=1, descending=True, stable=True)[:, : int(needed.sum(1).max())]
-    decoding.keep_past(kept)
-    return visible.gather(2, kept[:, None].expand(-1, visible.shape[1], -1))
+def _true_first(flags: Tensor) -> Tensor:
+    """Indices along the last axis."""
+    return flags.byte().argsort(dim=-1, descending=True, stable=True)
 
 
-def _finished(texts: list[list[int]], scores: list[list[float]], end: int) -> list[Finished]:
+def _finished(texts: list[list[int]], scores: list[list[float]]) -> list[Finished]:
     return [
-        Finished(tokens[: tokens.index(end)], logprob, end_logprob)
+        Finished([token for token in tokens if token >= 0], logprob, end_logprob)
         for tokens, (logprob, end_logprob, _) in zip(texts, scores, strict=True)
         if logprob > -torch.inf
     ]

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from wl.asr.checkpoint import Whisper
 from wl.asr.search import Step, top_tokens
+from wl.runtime.hardware import HOST
 
 SAMPLING_TOP_K = 200
 HASH_FACTOR = 6364136223846793005  # odd, so that multiplying by it loses nothing modulo 2**64
@@ -19,8 +20,8 @@ class Beams:
         self.end, self.spellings, self.width = whisper.end, whisper.spellings, width
         self.hashes = self.spellings.new_zeros(batch, 1)  # [batch, width]: of each prefix's words
         # Punctuation shifts the same words to a later step, so recent steps' prefixes are remembered too.
-        self.seen_keys = self.spellings.new_zeros(batch, 0)
-        self.seen_scores = self.seen_keys.float()
+        self.seen_keys = self.spellings.new_zeros(batch, 4 * width)
+        self.seen_scores = torch.full_like(self.seen_keys, -torch.inf, dtype=torch.float32)
 
     def extend(self, scores: Tensor, logprobs: Tensor) -> Step:
         best, tokens = top_tokens(logprobs, self.width + 1)
@@ -43,7 +44,7 @@ class Beams:
         ending = scores + logprobs[..., self.end] >= weakest
         return Step(parents.gather(1, order), tokens.gather(1, order), totals, ending)
 
-    def keep_clips(self, clips: Tensor) -> None:
+    def keep(self, clips: Tensor) -> None:
         self.hashes, self.seen_keys = self.hashes[clips], self.seen_keys[clips]
         self.seen_scores = self.seen_scores[clips]
 
@@ -59,15 +60,15 @@ class Samples:
         # Each clip has its own random numbers, so its samples do not depend on its neighbours in the batch.
         draws = [torch.rand(steps, temperatures.shape[1], generator=generator) for generator in generators]
         self.draws = torch.stack(draws).to(device)  # [batch, steps, samples]
+        self.taken = self.prefix_of.new_zeros(1)
 
     def extend(self, scores: Tensor, logprobs: Tensor) -> Step:
         clips = torch.arange(len(scores), device=scores.device)[:, None]
         is_open, parents = self.prefix_of >= 0, self.prefix_of.clamp(min=0)
         best, choices = top_tokens(logprobs, SAMPLING_TOP_K)
         cumulative = (best[clips, parents] / self.temperatures[..., None]).softmax(-1).cumsum(-1)  # [batch, samples, k]
-        drawn = torch.searchsorted(cumulative, self.draws[:, 0, :, None] * cumulative[..., -1:]).squeeze(-1)
-        tokens = choices[clips, parents, drawn]
-        self.draws = self.draws[:, 1:]
+        draws, self.taken = self.draws.index_select(1, self.taken).mT, self.taken + 1
+        tokens = choices[clips, parents, torch.searchsorted(cumulative, draws * cumulative[..., -1:]).squeeze(-1)]
 
         ends = is_open & (tokens == self.end)
         ending = torch.zeros_like(scores).scatter_add(1, parents, ends.float()) > 0
@@ -77,11 +78,13 @@ class Samples:
         pairs, order = (parents * self.vocabulary + tokens).masked_fill(~is_open, -1).sort(1, descending=True)
         numbers = (pairs.diff(dim=1, prepend=pairs[:, :1]) != 0).cumsum(1)
         self.prefix_of = torch.empty_like(numbers).scatter(1, order, numbers).masked_fill(~is_open, -1)
-        distinct = torch.full_like(pairs, -1).scatter(1, numbers, pairs)[:, : max(1, int(self.prefix_of.max()) + 1)]
+        distinct = torch.full_like(pairs, -1).scatter(1, numbers, pairs)
+        if distinct.device == HOST:  # an accelerator would rather run unused slots than wait to be told their number
+            distinct = distinct[:, : max(1, int(self.prefix_of.max()) + 1)]
         parents, tokens = distinct.clamp(min=0) // self.vocabulary, distinct.clamp(min=0) % self.vocabulary
         totals = scores.gather(1, parents) + logprobs[clips, parents, tokens]
         return Step(parents, tokens, totals.masked_fill(distinct < 0, -torch.inf), ending)
 
-    def keep_clips(self, clips: Tensor) -> None:
+    def keep(self, clips: Tensor) -> None:
         self.temperatures, self.prefix_of = self.temperatures[clips], self.prefix_of[clips]
         self.draws = self.draws[clips]

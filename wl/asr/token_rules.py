@@ -35,7 +35,8 @@ class TokenRules:
         if self.digits is not None and self.words is not None:
             # A digit means that the speech goes on, so its probability passes to the words and not to the end.
             words, chances = self.words.to(logprobs.dtype), logprobs.exp()
-            gain = (chances[..., self.digits].sum(-1) / (chances @ words).clamp(min=1e-12)).log1p()
+            least = max(1e-12, torch.finfo(words.dtype).tiny)
+            gain = (chances[..., self.digits].sum(-1) / (chances @ words).clamp(min=least)).log1p()
             logprobs.addcmul_(gain[..., None].to(words.dtype), words)
         logprobs.index_fill_(-1, self.banned, -torch.inf)
         return logprobs.index_fill_(-1, self.banned_first, -torch.inf) if first else logprobs

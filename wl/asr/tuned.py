@@ -13,10 +13,11 @@ from wl.asr.encoder import Frames, encode, encode_each, encoded_frames, speech_f
 from wl.asr.lists import Clip, NbestDecoder
 from wl.asr.settings import Guards, NbestSettings
 from wl.data.dataset import Utterance
+from wl.data.prefetch import with_features, with_samples
 from wl.models.adapters import add_lora, load_adapter, mixed_precision, save_adapter
 from wl.models.prefix_tree import Branches, PrefixTree
-from wl.runtime.batching import map_batched
-from wl.runtime.hardware import best_device, number_format
+from wl.runtime.batching import map_batched, prefetched
+from wl.runtime.hardware import placement
 from wl.schema.config import Config
 from wl.schema.rows import Hypothesis
 
@@ -44,7 +45,7 @@ class TunedWhisper:
 
     @classmethod
     def load(cls, config: Config) -> "TunedWhisper":
-        whisper = Whisper.load(str(config.audio.encoder), best_device(), number_format(config.train.precision))
+        whisper = Whisper.load(str(config.audio.encoder), *placement(config.train.precision))
         tuned = cls(whisper, config.decoder.padding_frames if config.decoder.tune_encoder else None)
         make_tunable(whisper.model, config.decoder.lora_rank, bool(config.decoder.tune_encoder))
         return tuned
@@ -70,7 +71,7 @@ class TunedWhisper:
         if not self.padding_frames:
             return list(utterances)
         fresh = [each for each in utterances if each.encoded is None]
-        clips = [each.load_samples() for each in fresh]
+        (clips,) = prefetched(Utterance.load_samples, [fresh])
         with mixed_precision(self.embeddings):
             outputs = encode_each(self.whisper.model, clips, self.padding_frames)
         done = (
@@ -90,7 +91,7 @@ class TunedWhisper:
 
         sizes = [self.size(utterance, beams) for utterance in utterances]
         with mixed_precision(self.embeddings):
-            return map_batched(propose_batch, utterances, sizes, decoding_budget(self.whisper.model))
+            return map_batched(propose_batch, utterances, sizes, decoding_budget(self.whisper.model), load=self.loaded)
 
     @torch.no_grad()
     def score(self, utterances: Sequence[Utterance], texts: Sequence[Sequence[str]]) -> list[list[float]]:
@@ -124,6 +125,12 @@ class TunedWhisper:
         return decoding_size(
             encoded_frames(model, frames, self.padding_frames) if self.padding_frames else frames, tokens
         )
+
+    def loaded(self, utterance: Utterance) -> Utterance:
+        """With what `frames` will need in memory."""
+        if not self.padding_frames:
+            return with_features(utterance)
+        return utterance if utterance.encoded else with_samples(utterance)
 
     def frames(self, utterances: Sequence[Utterance], checkpointing: bool = False) -> Frames:
         if not self.padding_frames:

@@ -14,13 +14,15 @@ from wl.correction.run import Plan, weights_path
 from wl.data.dataset import AUDIO, ENCODER_LIST, FEATURES, Utterance
 from wl.llm.corrector import LlmCorrector
 from wl.models.adapters import merge_lora
-from wl.schema.rows import Hypothesis
+from wl.runtime.seeding import own_random_state
+from wl.schema.rows import Hypothesis, Row
 from wl.schema.style import Style
 from wl.scoring.normalize import basic
 from wl.scoring.units import units
 
 NEAR_ENTRIES = 64  # of a list, against which other texts are measured
 RANK_COST = 0.5  # stands in for the scores of a list that has none
+LIST_KEYS = {"list": "hypotheses", "encoder": "encoder_hypotheses"}  # where a row holds each stored list
 
 Texts = Sequence[Sequence[str]]  # for each pool
 
@@ -28,6 +30,10 @@ Texts = Sequence[Sequence[str]]  # for each pool
 class Component(Protocol):
     name: str
     needs: frozenset[str]  # kinds of input, and the names of components whose proposals it reads
+    prunes: bool = False  # it hears every candidate, so those that it rejects need go no further
+
+    def check(self, row: Row) -> None:
+        """Refuse a row that it cannot take, before any work is done."""
 
     def propose(self, pools: Sequence[Pool]) -> Sequence[Sequence[Hypothesis]]:
         """For each pool, best first, in the references' style."""
@@ -37,7 +43,7 @@ class Component(Protocol):
 
 
 @dataclass
-class StoredList:
+class StoredList(Component):
     """An untrained recogniser's list, as the row holds it."""
 
     name: str
@@ -67,8 +73,9 @@ class StoredList:
 
 
 @dataclass
-class Tuned:
+class Tuned(Component):
     name = "decoder"
+    prunes = True
     needs: frozenset[str]
     whisper: TunedWhisper
     style: Style
@@ -85,10 +92,13 @@ class Tuned:
 
 
 @dataclass
-class PromptedLlm:
+class PromptedLlm(Component):
     name = "llm"
     needs: frozenset[str]
     llm: LlmCorrector
+
+    def check(self, row: Row) -> None:
+        self.llm.generation(row)
 
     def propose(self, pools: Sequence[Pool]) -> list[list[Hypothesis]]:
         completions = self.llm.write(list(map(self._as_read, pools)))
@@ -107,7 +117,7 @@ class PromptedLlm:
 
 
 @dataclass
-class PlainLlm:
+class PlainLlm(Component):
     """The base model, with no adapter or prompt."""
 
     name = "plain_llm"
@@ -137,13 +147,12 @@ def component_needs(plan: Plan) -> dict[str, frozenset[str]]:
     return {name: frozenset(each) for name, each in needs.items()}
 
 
+@own_random_state()  # adapters are made with random weights before theirs are read
 def load_components(plan: Plan, folder: Path, names: Collection[str]) -> list[Component]:
     """In the order in which they must run."""
     config, needs, word_cost = plan.config, component_needs(plan), plan.config.pool.word_cost
     components: list[Component] = [
-        StoredList(name, needs[name], key, plan.style, word_cost)
-        for name, key in (("list", "hypotheses"), ("encoder", "encoder_hypotheses"))
-        if name in names
+        StoredList(name, needs[name], key, plan.style, word_cost) for name, key in LIST_KEYS.items() if name in names
     ]
     if Tuned.name in names:
         whisper = TunedWhisper.load(config)

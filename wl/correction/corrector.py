@@ -11,7 +11,7 @@ import numpy as np
 from torch import Tensor
 
 from wl.asr.settings import USUAL_BEAMS, NbestSettings
-from wl.correction.components import PromptedLlm, component_needs, load_components
+from wl.correction.components import component_needs, load_components
 from wl.correction.pipeline import Pipeline
 from wl.correction.pool import Pool
 from wl.correction.run import Run
@@ -116,9 +116,8 @@ class Corrector:
                 "missing; put it back, or train with decoder.tune_encoder=false"
             )
         for component in self._components:
-            if isinstance(component, PromptedLlm):
-                for row in dataset.rows:
-                    component.llm.plan(row)  # refuses an overlong row now, not hours in
+            for row in dataset.rows:
+                component.check(row)
         report_other_settings(dataset, plan.nbest.model_dump() if plan.nbest else None, "the run's training data")
         if seen := self.run.seen(dataset.rows):
             notify(f"The run has seen {len(seen):,} of these rows in training (first: id {seen[0].id})")
@@ -149,15 +148,22 @@ class Corrector:
         choices = list(map(selection.choose, pools))
         if not (self._untrained and baseline and domain):
             return choices
-        for index, pool in enumerate(self._untrained.pools([pool.utterance for pool in pools])):
-            plain = baseline.choose(pool)
+        utterances = [pool.utterance for pool in pools]
+        outside = [
+            index
+            for index, plain in enumerate(self._untrained.pools(utterances, scored=False))
             if domain.excludes(
-                plain.text, pool.utterance.language in outcome.languages, choices[index], outcome.confidences
-            ):
-                # Dev says little about such a row, so the list's own score caps the confidence.
-                logprob = max(pool.scores["encoder" if "encoder" in baseline.weights else "list"])
-                confidence = min(plain.confidence, math.exp(min(0, logprob) * UNTUNED_TEMPERING))
-                choices[index] = Choice(plain.text, "untuned", confidence)
+                plain.favourite(baseline.leader),
+                plain.utterance.language in outcome.languages,
+                choices[index],
+                outcome.confidences,
+            )
+        ]
+        for index, pool in zip(outside, self._untrained.pools([utterances[index] for index in outside]), strict=True):
+            text, _, confidence = baseline.choose(pool)
+            # Dev says little about such a row, so the list's own score caps the confidence.
+            cap = math.exp(min(0, max(pool.scores[baseline.leader])) * UNTUNED_TEMPERING)
+            choices[index] = Choice(text, "untuned", min(confidence, cap))
         return choices
 
     def _require_inputs(self, utterances: Sequence[Utterance], what: object) -> None:

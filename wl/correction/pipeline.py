@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from wl.asr.length import LOOKAHEAD, cut_short, new_tokens
-from wl.correction.components import Component, Tuned
+from wl.correction.components import LIST_KEYS, Component
 from wl.correction.pool import Pool
 from wl.data.dataset import Utterance
 from wl.schema.config import PoolConfig
@@ -33,22 +33,23 @@ class Pipeline:
         return pools
 
     def _score(self, pools: Sequence[Pool]) -> None:
-        if all(component.name != Tuned.name for component in self.components):
+        judges = [component for component in self.components if component.prunes]
+        for judge in judges:  # first, to spare the dearer components most of the candidates
+            _rescore(judge, pools)
             for pool in pools:
-                _prune_unheard(pool)
-        # The tuned Whisper goes first: it alone hears every candidate, and it spares the dearer LLM most of them.
-        for component in sorted(self.components, key=lambda component: component.name != Tuned.name):
-            _rescore(component, pools)
-            if component.name == Tuned.name:
-                for pool in pools:
-                    self._prune(pool)
+                self._prune(pool, judge.name)
+        for pool in () if judges else pools:
+            _prune_unheard(pool)
+        for component in self.components:
+            if not component.prunes:
+                _rescore(component, pools)
         for pool in pools:
             pool.scores["unchanged"] = [float(not index) for index in range(len(pool.texts))]
             pool.scores["length"] = [len(units(basic(text))) for text in pool.texts]
 
-    def _prune(self, pool: Pool) -> None:
-        """Keep the tuned Whisper's favourites and each component's leaders, unless they are cut short."""
-        scores = dict(zip(pool.texts, pool.scores[Tuned.name], strict=True))
+    def _prune(self, pool: Pool, judge: str) -> None:
+        """Keep the judge's favourites and each component's leaders, unless they are cut short."""
+        scores = dict(zip(pool.texts, pool.scores[judge], strict=True))
         short = cut_short(list(scores.values()), list(map(units, scores)))
         whole = [text for text, is_short in zip(scores, short, strict=True) if not is_short]
         leaders = {text for proposals in pool.proposals.values() for text, _ in proposals[: self.config.leaders]}
@@ -59,7 +60,7 @@ class Pipeline:
 def _prune_unheard(pool: Pool) -> None:
     """With nothing to hear the candidates, each counts as no likelier than a recogniser's own, and length decides."""
     favourites = {proposals[0].text for proposals in pool.proposals.values() if proposals}
-    heard = [pool.favourite(name) for name in ("list", "encoder") if name in pool.proposals]
+    heard = [pool.favourite(name) for name in LIST_KEYS if name in pool.proposals]
     least = max(new_tokens(units(text)) for text in heard) - LOOKAHEAD
     pool.keep({text for text in pool.texts if text in favourites or new_tokens(units(text)) >= least})
 

@@ -24,6 +24,11 @@ class Selection(Settings):
     weights: dict[str, float]
     calibration: dict[str, float] = Field(default_factory=dict)  # of `evidence`; without it, confidence is the share
 
+    @property
+    def leader(self) -> str:
+        """The component with most weight: in a baseline, the one whose list it returns."""
+        return max(self.weights, key=self.weights.__getitem__)
+
     def choose(self, pool: Pool) -> Choice:
         best, share = self._best(pool)
         kept = "fallback" if "llm" in self.weights and not pool.proposals["llm"] else "first_pass"

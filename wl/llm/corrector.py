@@ -1,10 +1,10 @@
 """The LLM at the level of text: it writes a transcript for an utterance, and scores others."""
 
 import zlib
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import torch
 from torch import Tensor
@@ -12,6 +12,7 @@ from transformers import AutoTokenizer
 
 from wl.asr.checkpoint import Whisper
 from wl.data.dataset import Utterance
+from wl.data.prefetch import with_features
 from wl.llm.model import AdaptedLlm
 from wl.llm.plausibility import count_digits, is_plausible
 from wl.llm.prompts import alpaca_prompt, compact_prompt
@@ -20,11 +21,14 @@ from wl.models.adapters import load_adapter, mixed_precision, save_adapter
 from wl.models.prefix_tree import Branches, PrefixTree
 from wl.models.pretrained import SETTINGS_FILES, fetch, stored_fingerprint
 from wl.runtime.batching import map_batched
-from wl.runtime.hardware import best_device, number_format
+from wl.runtime.hardware import HOST, number_format
 from wl.schema.config import Config
 from wl.schema.errors import WlError
 from wl.schema.rows import Hypothesis, Row
 from wl.schema.style import Style
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 
 class Completion(NamedTuple):
@@ -44,10 +48,8 @@ class LlmCorrector:
         assert config.llm.name is not None
         whisper = None
         if config.audio.enabled and config.audio.encoder:
-            whisper = Whisper.load(
-                config.audio.encoder, torch.device("cpu"), number_format(config.train.precision)
-            ).model
-        model = AdaptedLlm.load(config, whisper, device or best_device())
+            whisper = Whisper.load(config.audio.encoder, HOST, number_format(config.train.precision)).model
+        model = AdaptedLlm.load(config, whisper, device)
         tokenizer = AutoTokenizer.from_pretrained(fetch(config.llm.name, SETTINGS_FILES), trust_remote_code=False)
         return cls(model, tokenizer, config, style)
 
@@ -58,23 +60,20 @@ class LlmCorrector:
         load_adapter(path, self.model, *self._base)
 
     def write(self, utterances: Sequence[Utterance]) -> list[Completion]:
-        generations = self.complete([self.plan(utterance.row) for utterance in utterances], utterances)
+        generations = self.complete([self.generation(utterance.row) for utterance in utterances], utterances)
         return [
             self._vetted(utterance.row, generation)
             for utterance, generation in zip(utterances, generations, strict=True)
         ]
 
     @torch.no_grad()
-    def complete(self, plans: Sequence[Generation], utterances: Sequence[Utterance] | None) -> list[Generation]:
-        def complete_batch(rows: list[int]) -> list[Generation]:
-            generations = [replace(plans[row], tokens=[]) for row in rows]  # copies, since a batch may be retried
-            features = self.features([utterances[row] for row in rows]) if utterances else None
-            write_greedily(self.model, generations, features, self._end)
-            return generations
+    def complete(self, generations: Sequence[Generation], utterances: Sequence[Utterance] | None) -> list[Generation]:
+        def complete_batch(batch: list[Generation], features: list[Tensor] | None) -> list[Generation]:
+            write_greedily(self.model, batch, features, self._end)
+            return batch
 
-        sizes = [len(plan.prompt) + len(plan.sources[0]) for plan in plans]
-        with mixed_precision(self.model.embeddings):
-            return map_batched(complete_batch, range(len(plans)), sizes, 2 * self.model.inference_tokens)
+        sizes = [len(each.prompt) + each.limit for each in generations]
+        return self._map_batched(complete_batch, generations, utterances, sizes, 2 * self.model.inference_tokens)
 
     def score(self, utterances: Sequence[Utterance], texts: Sequence[Sequence[str]]) -> list[list[float]]:
         """The log-probability of each text as the response for its utterance."""
@@ -93,6 +92,9 @@ class LlmCorrector:
         self._require_room(row, len(branches.prompt) + max(map(len, branches.continuations)))
         return branches
 
+    def loaded(self, utterance: Utterance) -> Utterance:
+        return with_features(utterance) if self.model.hears_audio else utterance
+
     def features(self, utterances: Sequence[Utterance]) -> list[Tensor] | None:
         if not self.model.hears_audio:
             return None
@@ -104,14 +106,31 @@ class LlmCorrector:
 
     @torch.no_grad()
     def _score(self, trees: Sequence[Branches], utterances: Sequence[Utterance] | None) -> list[list[float]]:
-        def score_batch(rows: list[int]) -> list[list[float]]:
-            tree = PrefixTree.build([trees[row] for row in rows], self.model.embeddings.device)
-            fused = self.model.bind_audio(self.features([utterances[row] for row in rows])) if utterances else None
-            return tree.by_row(self.model.logprobs(tree, fused))
+        def score_batch(batch: list[Branches], features: list[Tensor] | None) -> list[list[float]]:
+            tree = PrefixTree.build(batch, self.model.embeddings.device)
+            return tree.by_row(self.model.logprobs(tree, self.model.bind_audio(features) if utterances else None))
+
+        sizes = [tree.size for tree in trees]
+        return self._map_batched(score_batch, trees, utterances, sizes, self.model.inference_tokens // 2)
+
+    def _map_batched(
+        self,
+        work: Callable[[list[Item], list[Tensor] | None], list[Result]],
+        items: Sequence[Item],
+        utterances: Sequence[Utterance] | None,
+        sizes: Sequence[int],
+        budget: int,
+    ) -> list[Result]:
+        """`work` takes a batch of items and their utterances' features."""
+
+        def work_on_pairs(batch: list[tuple[Item, Utterance]]) -> list[Result]:
+            return work([item for item, _ in batch], self.features([utterance for _, utterance in batch]))
 
         with mixed_precision(self.model.embeddings):
-            sizes = [tree.size for tree in trees]
-            return map_batched(score_batch, range(len(trees)), sizes, self.model.inference_tokens // 2)
+            if utterances is None:
+                return map_batched(lambda batch: work(batch, None), items, sizes, budget)
+            pairs = list(zip(items, utterances, strict=True))
+            return map_batched(work_on_pairs, pairs, sizes, budget, load=lambda pair: (pair[0], self.loaded(pair[1])))
 
     def _lists(self, row: Row) -> list[list[str]]:
         def texts(hypotheses: Sequence[Hypothesis]) -> list[str]:
@@ -129,7 +148,7 @@ class LlmCorrector:
     def _response(self, text: str) -> list[int]:
         return [*self._encode(f" {text}" if text else ""), self._end]
 
-    def plan(self, row: Row) -> Generation:
+    def generation(self, row: Row) -> Generation:
         texts = [text for texts in reversed(self._lists(row)) for text in texts]
         prompt, sources = self._prompt(row), [self._response(text) for text in texts]
         longest = max(map(len, sources))

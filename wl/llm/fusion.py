@@ -5,25 +5,21 @@
 docs/method.md gives the mapping between Whisper's and the LLM's layers and heads.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import pad, rms_norm, silu
-from transformers import AttentionInterface, AttentionMaskInterface
-from transformers.integrations.sdpa_attention import sdpa_attention_forward
-from transformers.masking_utils import sdpa_mask
+from torch.nn.functional import pad, silu
+from transformers import AttentionInterface
 
 from wl.asr.encoder import Frames
-from wl.runtime.hardware import as_bias, attend, fused_attention_is_slow
+from wl.llm.norm import rms_normalised
+from wl.models.attention import KeysValues, KvCache, attend
 from wl.schema.config import AudioConfig, LlmConfig
 
 ATTENTION = "whispering_llama"
 NORM_EPSILON = 1e-5
-
-KeysValues = tuple[Tensor, Tensor]
 
 
 class PromptAdapter(nn.Module):
@@ -140,8 +136,7 @@ class FusedBatch:
             terms.append(adapter(queries, *keys_values, self.frames.bias))
         return terms
 
-    def keep_rows(self, rows: Sequence[int]) -> None:
-        kept = list(rows)
+    def keep_rows(self, kept: Tensor) -> None:
         self.frames = self.frames and self.frames.select(kept)
         self._adapted = {layer: (keys[kept], values[kept]) for layer, (keys, values) in self._adapted.items()}
         self._projected = {}
@@ -161,7 +156,7 @@ def head_width(llm: Any) -> int:
 
 
 def _normalised(states: Tensor) -> Tensor:
-    return rms_norm(states, states.shape[-1:], eps=NORM_EPSILON).to(states.dtype)
+    return rms_normalised(states, None, NORM_EPSILON)
 
 
 def _fused_attention(
@@ -169,22 +164,22 @@ def _fused_attention(
     query: Tensor,
     key: Tensor,
     value: Tensor,
-    mask: Tensor | None,
+    bias: Tensor | None,
     fused: FusedBatch | None = None,
-    **kwargs: Any,
+    stored: tuple[KvCache, Tensor] | None = None,
+    **_: Any,
 ) -> tuple[Tensor, None]:
-    """Queries [batch, heads, length, head width], after the rotary embedding -> [batch, length, heads, head width]"""
-    if mask is not None and fused_attention_is_slow(value):
-        groups = query.shape[1] // key.shape[1]  # the heads that share keys lie along the query axis
-        folded = query.reshape(*key.shape[:2], -1, query.shape[-1])
-        bias = as_bias(mask, value.dtype).repeat(1, 1, groups, 1)
-        output = attend(folded, key, value, bias).view(query.shape).transpose(1, 2)
-    else:
-        output, _ = sdpa_attention_forward(module, query, key, value, mask, **kwargs)
+    """Queries [batch, heads, length, head width], after the rotary embedding -> [batch, length, heads, head width]
+
+    `stored` is a cache and the new tokens' slots in it. With no `bias`, each new token sees those before it.
+    """
+    if stored:
+        cached = stored[0].store(module.layer_idx, stored[1], key, value)
+        key, value = (key, value) if bias is None else cached
+    output = attend(query, key, value, bias, causal=bias is None).transpose(1, 2)
     for term in fused.terms(module, query) if fused else ():
         output = output + term.transpose(1, 2)
     return output, None
 
 
 AttentionInterface.register(ATTENTION, _fused_attention)
-AttentionMaskInterface.register(ATTENTION, sdpa_mask)  # without this, padding masks are silently dropped

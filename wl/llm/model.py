@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from importlib.util import find_spec
 from typing import Any
 
@@ -11,10 +12,12 @@ from transformers import AutoConfig, AutoModelForCausalLM, BitsAndBytesConfig
 
 from wl.asr.encoder import Frames
 from wl.llm.fusion import ATTENTION, FusedBatch, Fusion, head_width
+from wl.llm.norm import fuse_norms
 from wl.models.adapters import add_lora, lora_layers
+from wl.models.attention import KvCache, as_bias, recomputed
 from wl.models.prefix_tree import PrefixTree
 from wl.models.pretrained import SETTINGS_FILES, fetch, load_pretrained
-from wl.runtime.hardware import batch_budget, best_device, number_format
+from wl.runtime.hardware import batch_budget, placement
 from wl.schema.config import Config
 from wl.schema.errors import WlError
 from wl.schema.limits import MAX_PROMPT_TOKENS
@@ -35,6 +38,8 @@ class AdaptedLlm(nn.Module):
         """`base` uses the attention named `ATTENTION`; `whisper` is the model whose encoder gives the features."""
         super().__init__()
         self.base = base.requires_grad_(False)
+        self.checkpointing = config.train.checkpointing
+        fuse_norms(base)
         if config.llm.lora_rank:
             add_lora(base, config.llm.lora_rank, LORA_TARGETS)
         self.fusion = Fusion(base.config, config.llm, config.audio, whisper)
@@ -42,7 +47,8 @@ class AdaptedLlm(nn.Module):
     @classmethod
     def load(cls, config: Config, whisper: Any | None, device: torch.device | None = None) -> "AdaptedLlm":
         assert config.llm.name is not None
-        device, dtype = device or best_device(), number_format(config.train.precision)
+        best, dtype = placement(config.train.precision)
+        device = device or best
         options: dict[str, Any] = {"config": llm_config(config.llm.name)}
         if config.llm.four_bit:
             if find_spec("bitsandbytes") is None:
@@ -58,9 +64,7 @@ class AdaptedLlm(nn.Module):
             device_map=device,
             **options,
         )
-        model = cls(base, config, whisper)
-        model.fusion.to(device)
-        return model
+        return cls(base, config, whisper).to(device)
 
     @property
     def embeddings(self) -> Tensor:
@@ -90,24 +94,36 @@ class AdaptedLlm(nn.Module):
         return FusedBatch(self.fusion, frames, reuse)
 
     def forward(
-        self, tokens: Tensor, positions: Tensor, visible: Tensor, fused: FusedBatch | None, cache: Any = None
+        self,
+        tokens: Tensor,
+        positions: Tensor,
+        visible: Tensor | None,
+        fused: FusedBatch | None,
+        cache: KvCache | None = None,
     ) -> Tensor:
-        """Tokens [batch, new] and what each sees [batch, 1, new, cached + new] -> states [batch, new, width]."""
-        return self.base.model(
-            input_ids=tokens,
-            position_ids=positions,
-            attention_mask=visible,
-            cache=cache,
-            use_cache=cache is not None,
-            fused=fused,
-        ).last_hidden_state
+        """Tokens [batch, new] -> states [batch, new, width]. In a `cache`, a token's slot is its position.
+
+        `visible` [batch, 1, new, seen] covers the cache, or else the new tokens. With none, each sees those before it.
+        """
+        body = self.base.model
+        states = body.embed_tokens(tokens)
+        inputs = {
+            "attention_mask": None if visible is None else as_bias(visible, states.dtype),
+            "position_embeddings": body.rotary_emb(states, positions),
+            "fused": fused,
+            "stored": cache and (cache, positions),
+        }
+        for layer in body.layers:
+            states = recomputed(self.checkpointing and self.training, partial(layer, **inputs), states)
+        return body.norm(states)
 
     def logits(self, states: Tensor) -> Tensor:
         return self.base.lm_head(states)
 
     def logprobs(self, tree: PrefixTree, fused: FusedBatch | None) -> Tensor:
         """[continuations]. Logits are computed only where a continuation needs them."""
-        return tree.logprobs(self.logits(tree.predicting(self(tree.tokens, tree.positions, tree.visible, fused))))
+        visible = tree.visible if max(tree.counts) > 1 else None  # without a mask, the fastest kernel can run
+        return tree.logprobs(self.logits(tree.predicting(self(tree.tokens, tree.positions, visible, fused))))
 
     @contextmanager
     def without_lora(self) -> Iterator[None]:

@@ -37,7 +37,7 @@ def trainable(module: nn.Module) -> dict[str, nn.Parameter]:
 
 def mixed_precision(weight: Tensor) -> torch.autocast:
     """Compute in the format of this frozen `weight`, whatever the format of the trained ones."""
-    return torch.autocast(weight.device.type, torch.bfloat16, enabled=weight.dtype == torch.bfloat16)
+    return torch.autocast(weight.device.type, weight.dtype, enabled=weight.dtype != torch.float32)
 
 
 def save_adapter(path: Path, module: nn.Module, base: str, fingerprint: str, **notes: Any) -> None:

@@ -1,14 +1,15 @@
 """Grouping items of similar length, so that little of a batch is padding."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-import torch
-
+from wl.runtime.hardware import HOST, best_device, is_out_of_memory
 from wl.runtime.progress import Advance
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+LOADERS = 8  # threads that feed an accelerator
 
 
 def group_by_size(sizes: Sequence[int], budget: int) -> list[list[int]]:
@@ -28,18 +29,42 @@ def map_batched(
     sizes: Sequence[int],
     budget: int,
     advance: Advance | None = None,
+    load: Callable[[Item], Item] | None = None,
 ) -> list[Result]:
-    """`work` applied to every item, in batches, with results in input order. A batch that does not fit is halved."""
+    """`work` applied to every item, in batches, with results in input order. `load` readies each item beforehand."""
+    groups = group_by_size(sizes, budget)
+    batches = ([items[index] for index in group] for group in groups)
     results: dict[int, Result] = {}
-    pending = group_by_size(sizes, budget)
-    while pending:
-        group = pending.pop(0)
-        try:
-            results.update(zip(group, work([items[index] for index in group]), strict=True))
-            if advance:
-                advance(len(group))
-        except torch.OutOfMemoryError:
-            if len(group) == 1:
-                raise
-            pending += [group[: len(group) // 2], group[len(group) // 2 :]]
+    for group, batch in zip(groups, prefetched(load, batches) if load else batches, strict=True):
+        results.update(zip(group, _halved_until_it_fits(work, batch), strict=True))
+        if advance:
+            advance(len(group))
     return [results[index] for index in range(len(items))]
+
+
+def prefetched(
+    load: Callable[[Item], Result], batches: Iterable[Sequence[Item]]
+) -> Generator[list[Result], None, None]:
+    """Each batch's items, loaded while an accelerator works on the batch before. A CPU has no idle core for that."""
+    if best_device() == HOST:
+        yield from (list(map(load, batch)) for batch in batches)
+        return
+    with ThreadPoolExecutor(LOADERS) as loaders:
+        coming = None
+        for batch in batches:
+            ready, coming = coming, loaders.map(load, batch)
+            if ready is not None:
+                yield list(ready)
+        if coming is not None:
+            yield list(coming)
+
+
+def _halved_until_it_fits(work: Callable[[list[Item]], Sequence[Result]], batch: list[Item]) -> list[Result]:
+    try:
+        return list(work(batch))
+    except RuntimeError as error:
+        if len(batch) == 1 or not is_out_of_memory(error):
+            raise
+    # Out here, the error no longer holds the failed batch's tensors.
+    middle = len(batch) // 2
+    return _halved_until_it_fits(work, batch[:middle]) + _halved_until_it_fits(work, batch[middle:])

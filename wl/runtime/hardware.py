@@ -1,77 +1,117 @@
-"""Which device and number format to use, and the kernels that suit them."""
+"""Which device and number format to use, and how much work suits them at a time."""
 
-import ctypes
 import os
-import platform
-from collections.abc import Callable
+import shutil
+import warnings
 from functools import cache
-from typing import Any
+from typing import NamedTuple
 
 import torch
-from torch import Tensor
-from torch.nn.functional import scaled_dot_product_attention
-from torch.utils.checkpoint import checkpoint
 
+from wl.runtime.progress import notify
 from wl.schema.settings import Precision
 
-M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
+HOST = torch.device("cpu")
+NUMBER_FORMATS = {"bf16": torch.bfloat16, "fp16": torch.float16, "fp32": torch.float32}
+WEIGHT_BYTES = 16e9  # set aside on a large card: a 7B model and a Whisper
+STEPS_BETWEEN_WAITS = 8  # of decoding on an accelerator, which stands idle while the host reads its results
+
+
+class Placement(NamedTuple):
+    device: torch.device
+    dtype: torch.dtype
+
+
+def placement(precision: Precision) -> Placement:
+    """Where a command's models go. It says so, once."""
+    chosen = Placement(best_device(), number_format(precision))
+    _announce(chosen)
+    return chosen
 
 
 @cache
+def _announce(chosen: Placement) -> None:
+    precision = next(name for name, dtype in NUMBER_FORMATS.items() if dtype == chosen.dtype)
+    notify(f"Using {device_name()} in {precision}")
+
+
+def device_name() -> str:
+    if best_device().type == "cuda":
+        return f"{torch.cuda.get_device_name(best_device())} ({device_bytes() / 1e9:.0f} GB)"
+    threads = torch.get_num_threads()
+    return "Apple's GPU" if best_device().type == "mps" else f"the CPU ({threads} thread{'s' * (threads > 1)})"
+
+
 def best_device() -> torch.device:
-    if torch.cuda.is_available():
-        local_rank = int(os.environ.get("LOCAL_RANK", os.environ.get("SLURM_LOCALID", "0")))
-        return torch.device("cuda", local_rank % torch.cuda.device_count())
+    return _find_device()
+
+
+@cache
+def _find_device() -> torch.device:
     if torch.backends.mps.is_available():
         return torch.device("mps")
+    with warnings.catch_warnings(action="ignore"):
+        if gpu := _working_gpu():
+            return gpu
     # oneDNN keeps a kernel for each shape it meets. Ours seldom recur, so its usual 1,024 only fill the memory.
     for cache_size in ("LRU_CACHE_CAPACITY", "ONEDNN_PRIMITIVE_CACHE_CAPACITY"):
         os.environ.setdefault(cache_size, "64")
-    if platform.libc_ver()[0] == "glibc":
-        # glibc hands large tensors back to the kernel at once, and faulting them in again costs more than using them.
-        for threshold in (M_TRIM_THRESHOLD, M_MMAP_THRESHOLD):
-            ctypes.CDLL(None).mallopt(threshold, 2**30)
-    return torch.device("cpu")
+    return HOST
+
+
+def _working_gpu() -> torch.device | None:
+    """Only running a kernel shows that this torch suits the driver and the card."""
+    if not (torch.cuda.device_count() or shutil.which("nvidia-smi")):
+        return None
+    if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
+        return None
+    local_rank = int(os.environ.get("LOCAL_RANK", os.environ.get("SLURM_LOCALID", "0")))
+    gpu = torch.device("cuda", local_rank % max(1, torch.cuda.device_count()))
+    try:
+        torch.ones(1, device=gpu).item()
+    except (RuntimeError, AssertionError) as error:  # the CPU build asserts
+        if is_out_of_memory(error):
+            raise
+        notify(
+            f"This machine has an NVIDIA driver, but torch {torch.__version__} cannot use a GPU: "
+            f"{str(error).splitlines()[0].rstrip('.')}. https://pytorch.org/get-started has a build for each driver."
+        )
+        return None
+    return gpu
 
 
 def number_format(precision: Precision) -> torch.dtype:
-    """`auto` is bf16 only where the processor has it: emulated, it is slower than fp32."""
+    """`auto` is bf16 only where the processor has it: emulated, it is slower than fp32. Older GPUs have fp16."""
     if precision != "auto":
-        return torch.bfloat16 if precision == "bf16" else torch.float32
+        return NUMBER_FORMATS[precision]
     if best_device().type == "cuda":
-        native = torch.cuda.is_bf16_supported(including_emulation=False)
-    else:
-        features = torch.cpu.get_capabilities()
-        native = best_device().type == "cpu" and bool(features.get("avx512_bf16") or features.get("amx_bf16"))
-    return torch.bfloat16 if native else torch.float32
+        return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
+    features = torch.cpu.get_capabilities() if best_device().type == "cpu" else {}
+    return torch.bfloat16 if features.get("avx512_bf16") or features.get("amx_bf16") else torch.float32
+
+
+def device_bytes() -> float:
+    """The GPU memory that this process may use. Not what is free, so that a rerun forms the same batches."""
+    share = torch.cuda.get_per_process_memory_fraction(best_device())
+    return share * torch.cuda.get_device_properties(best_device()).total_memory
 
 
 def batch_budget(bytes_each: float, on_cpu: int) -> int:
     """How many units of work go in a batch. A GPU wants all that fit; a CPU is fastest with what stays in cache."""
     if best_device().type != "cuda":
         return on_cpu
-    # The card's size, not its free memory, so that a rerun forms the same batches.
-    spare = torch.cuda.get_device_properties(best_device()).total_memory / 5
+    spare = max(device_bytes() / 5, (device_bytes() - WEIGHT_BYTES) / 2)
     return max(1, min(int(spare / bytes_each), 64 * on_cpu))
 
 
-def fused_attention_is_slow(values: Tensor) -> bool:
-    """torch's CPU kernel makes poor use of the bf16 instructions; plain products run at twice its rate or more."""
-    return values.device.type == "cpu" and values.dtype == torch.bfloat16
+def fixed_size(size: int, device: torch.device) -> int:
+    """An accelerator plans or compiles for each shape, so it gets only four sizes to an octave."""
+    if device == HOST:
+        return size
+    step = 2 ** max(0, size.bit_length() - 3)
+    return -(-size // step) * step
 
 
-def attend(queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor | None = None) -> Tensor:
-    """Attention over [batch, heads, length, width] tensors, with `bias` added to the scores."""
-    if not fused_attention_is_slow(values):
-        return scaled_dot_product_attention(queries, keys, values, bias)
-    scores = (queries * queries.shape[-1] ** -0.5) @ keys.mT
-    return (scores if bias is None else scores.add_(bias)).softmax(-1) @ values
-
-
-def recomputed(checkpointing: bool, layer: Callable[..., Any], *inputs: Any) -> Any:
-    """With `checkpointing`, the backward pass runs `layer` again in place of keeping its activations."""
-    return checkpoint(layer, *inputs, use_reentrant=False) if checkpointing else layer(*inputs)
-
-
-def as_bias(visible: Tensor, dtype: torch.dtype) -> Tensor:
-    return torch.zeros_like(visible, dtype=dtype).masked_fill_(~visible, -torch.inf)
+def is_out_of_memory(error: BaseException) -> bool:
+    """Apple's GPU raises a plain RuntimeError."""
+    return isinstance(error, torch.OutOfMemoryError) or "out of memory" in str(error)

@@ -1,13 +1,15 @@
 """Sharing a job between the processes that torchrun or SLURM started."""
 
 import atexit
+import gc
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 from functools import cache
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
+import torch
 from torch import distributed
 
 from wl.runtime.hardware import best_device
@@ -24,44 +26,66 @@ def world_size() -> int:
 
 
 def rank() -> int:
-    return fabric().global_rank if world_size() > 1 else 0
+    return _joined().global_rank if world_size() > 1 else 0
+
+
+def fabric(dtype: torch.dtype) -> "Fabric":
+    """Lightning's view of this process, to train in mixed precision with frozen weights of this `dtype`."""
+    from lightning.fabric.plugins import MixedPrecision
+
+    if world_size() > 1:
+        _joined()
+    mixed: dict[torch.dtype, Any] = {torch.bfloat16: "bf16-mixed", torch.float16: "16-mixed"}
+    return _launch([MixedPrecision(mixed[dtype], best_device().type)] if dtype in mixed else [])
 
 
 @cache
-def fabric() -> "Fabric":
-    """Lightning's view of this process, joined to the others if there are any."""
+def _joined() -> "Fabric":
+    joined = _launch([])
+    # Lightning does this for NCCL only. Gloo's threads abort the process if they outlive the interpreter.
+    atexit.register(_leave)
+    return joined
+
+
+def _leave() -> None:
+    gc.collect()  # a model that was wrapped for DDP or FSDP keeps the group, and so its threads, alive
+    if distributed.is_initialized():
+        distributed.destroy_process_group()
+
+
+def _launch(plugins: list[Any]) -> "Fabric":
     from lightning.fabric import Fabric  # slow to import, and a lone process needs it only to train
-    from lightning.fabric.plugins.environments import (
-        ClusterEnvironment,
-        LightningEnvironment,
-        SLURMEnvironment,
-        TorchElasticEnvironment,
-    )
+    from lightning.fabric.plugins.environments import LightningEnvironment, SLURMEnvironment, TorchElasticEnvironment
     from lightning.fabric.strategies import DDPStrategy
 
     if world_size() == 1:
-        return Fabric(accelerator=best_device().type, devices=1, plugins=[LightningEnvironment()])
+        return Fabric(accelerator=best_device().type, devices=1, plugins=[LightningEnvironment(), *plugins])
     nodes = int(os.environ.get("GROUP_WORLD_SIZE", os.environ.get("SLURM_STEP_NUM_NODES", "1")))
     devices = world_size() // nodes
     # Left to guess, Lightning takes the tasks of an interactive SLURM job for lone processes.
-    environment: ClusterEnvironment = TorchElasticEnvironment()
+    environment: Any = TorchElasticEnvironment()
     if "WORLD_SIZE" not in os.environ:
         os.environ["SLURM_NTASKS_PER_NODE"] = str(devices)
         environment = SLURMEnvironment(auto_requeue=False)
-    # Ranks may wait for each other for as long as their shares of a corpus differ.
-    strategy = DDPStrategy(cluster_environment=environment, timeout=timedelta(days=1))
-    joined = Fabric(accelerator=best_device().type, strategy=strategy, devices=devices, num_nodes=nodes)
-    joined.launch()
-    # Lightning does this for NCCL only. Gloo's threads abort the process if they outlive the interpreter.
-    atexit.register(distributed.destroy_process_group)
-    return joined
+    strategy = DDPStrategy(
+        cluster_environment=environment,
+        timeout=timedelta(days=1),  # ranks may wait for each other for as long as their shares of a corpus differ
+        init_sync=False,  # all start from one seed, and the frozen weights are large, or sharded
+        broadcast_buffers=False,
+    )
+    launched = Fabric(
+        accelerator=best_device().type, strategy=strategy, devices=devices, num_nodes=nodes, plugins=plugins
+    )
+    launched.launch()
+    return launched
 
 
 def gather(value: Value) -> list[Value]:
     """Every rank's `value`, in rank order. It waits for all of them."""
     if world_size() == 1:
         return [value]
-    values = [value] * fabric().world_size
+    _joined()
+    values = [value] * world_size()
     distributed.all_gather_object(values, value)
     return values
 

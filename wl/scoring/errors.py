@@ -6,7 +6,7 @@ from typing import NamedTuple
 from rapidfuzz.distance import Levenshtein
 
 from wl.scoring.normalize import basic
-from wl.scoring.units import joined, units
+from wl.scoring.units import Unit, character_units, joined, prevailing_unit, units
 
 
 class Mistake(NamedTuple):
@@ -53,3 +53,8 @@ def corpus_wer(references: Iterable[str], outputs: Iterable[str], normalise: Cal
     """In percent."""
     pairs = [(normalise(reference), normalise(output)) for reference, output in zip(references, outputs, strict=True)]
     return 100 * sum(word_errors(*pair) for pair in pairs) / max(1, sum(len(units(words)) for words, _ in pairs))
+
+
+def corpus_unit(references: Iterable[str]) -> Unit:
+    text = basic(" ".join(references))
+    return prevailing_unit(character_units(text), len(units(text)))

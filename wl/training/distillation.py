@@ -24,7 +24,8 @@ from wl.models.adapters import assign, mixed_precision, trainable
 from wl.models.prefix_tree import PrefixTree
 from wl.models.pretrained import portable_name
 from wl.runtime import ranks
-from wl.runtime.hardware import best_device, number_format
+from wl.runtime.hardware import best_device, placement
+from wl.runtime.seeding import own_random_state
 from wl.schema.config import BATCH_SIZE, Config
 from wl.schema.errors import WlError
 from wl.schema.rows import Row
@@ -75,6 +76,7 @@ class PaddedDecoder(TunedWhisper):
         return similar[draw % len(similar)][1:]
 
 
+@own_random_state()
 def distill(
     teacher: str,
     data: Paths,
@@ -134,7 +136,7 @@ def distill(
 
 @torch.no_grad()
 def _load_teacher(name: str, splits: Splits, config: Config) -> PaddedDecoder:
-    whisper = Whisper.load(name, best_device(), number_format(config.train.precision))
+    whisper = Whisper.load(name, *placement(config.train.precision))
     for dataset in splits.datasets:
         if dataset.encoder is None:
             raise WlError(f"{dataset.path} has no audio features: make them with `wl nbest --encoder {name}`")

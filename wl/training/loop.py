@@ -1,14 +1,17 @@
 """The one training loop, on Lightning Fabric. The LLM's adapters and Whisper are both a `Task` for it."""
 
 import logging
+import math
 import signal
 import threading
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Protocol
+from statistics import fmean
+from typing import NamedTuple, Protocol
 
 import torch
 from lightning.fabric.loggers import CSVLogger, TensorBoardLogger
@@ -16,11 +19,15 @@ from torch import Tensor, nn
 
 from wl.data.dataset import Utterance
 from wl.models.adapters import assign, trainable
+from wl.models.prefix_tree import Branches
 from wl.runtime import ranks
+from wl.runtime.batching import prefetched
+from wl.runtime.hardware import number_format
 from wl.runtime.progress import notify, progress
 from wl.schema.config import BATCH_SIZE, Schedule, TrainConfig
 from wl.schema.errors import WlError
-from wl.scoring.errors import corpus_wer
+from wl.scoring.errors import corpus_unit, corpus_wer
+from wl.scoring.units import RATE_NAMES
 from wl.training.sharding import map_over_ranks
 from wl.training.state import State
 from wl.training.steps import Steps
@@ -31,6 +38,11 @@ MAX_GRADIENT_NORM = 1.0
 logging.getLogger("lightning.fabric").setLevel(logging.ERROR)
 
 
+class Example(NamedTuple):
+    tokens: Branches
+    utterance: Utterance  # with its audio or features in memory
+
+
 class Task(Protocol):
     name: str
     module: nn.Module
@@ -38,10 +50,23 @@ class Task(Protocol):
     targets: list[int]  # the tokens that each row's loss covers
     budget: int  # what one micro-batch may hold
 
-    def loss(self, rows: list[int]) -> Tensor:
-        """Summed over the rows' target tokens."""
+    def load(self, row: int) -> Example: ...
+
+    def loss(self, batch: Sequence[Example]) -> Tensor:
+        """Summed over the target tokens."""
 
     def transcribe(self, utterances: Sequence[Utterance]) -> list[str]: ...
+
+
+class Objective(nn.Module):
+    """Lightning's precision and gradient reduction act on `forward`, so the loss is computed in one."""
+
+    def __init__(self, module: nn.Module) -> None:
+        super().__init__()
+        self.trained = module
+
+    def forward(self, loss: Callable[[], Tensor]) -> Tensor:
+        return loss()
 
 
 @dataclass
@@ -54,10 +79,17 @@ class Trainer:
         weights = trainable(self.task.module)
         for weight in weights.values():
             weight.data = weight.data.float()  # small updates vanish in 16 bits
-        optimizer = torch.optim.AdamW(weights.values(), weight_decay=self.schedule.weight_decay, fused=True)
-        self.state = State(weights, optimizer)
+        self.fabric = ranks.fabric(number_format(self.config.precision))
+        scaler = getattr(self.fabric.strategy.precision, "scaler", None)
+        # Lightning cannot clip gradients that a fused optimiser has yet to unscale.
+        optimizer = torch.optim.AdamW(
+            weights.values(), weight_decay=self.schedule.weight_decay, fused=not scaler or None
+        )
+        self.objective, self.optimizer = self.fabric.setup(Objective(self.task.module), optimizer, move_to_device=False)
+        self.state = State(weights, optimizer, scaler)
         self.steps = Steps(self.task.sizes, self.schedule.batch_size or BATCH_SIZE, self.config.seed)
         self.total = min((self.schedule.epochs or 1) * self.steps.per_epoch, self.config.max_steps or 2**62)
+        self._loaded = prefetched(self._load, self._coming_rows())
 
     def fit(self, dev: Sequence[Utterance], folder: Path) -> float | None:
         """Train, continuing from `folder`'s checkpoint. Leaves the best weights in place and returns their dev WER.
@@ -69,7 +101,9 @@ class Trainer:
             state.restore(checkpoint_path(folder, name))
             notify(f"Continuing the {name} from step {state.progress.step:,}")
         reached, saved = state.progress, time.monotonic()
+        rate = RATE_NAMES[corpus_unit(utterance.row.text or "" for utterance in dev)]
         with (
+            closing(self._loaded),
             _logs(folder, name) as loggers,
             _termination() as terminated,
             progress(f"Training the {name}", self.total - reached.step, "steps") as advance,
@@ -81,7 +115,7 @@ class Trainer:
                 if epoch_ended and dev:
                     metrics["dev_wer"] = self._dev_wer(dev)
                     state.note_dev_wer(metrics["dev_wer"])
-                    notify(f"{name}: dev WER {metrics['dev_wer']:.2f} at step {reached.step:,} of {self.total:,}")
+                    notify(f"{name}: dev {rate} {metrics['dev_wer']:.2f} at step {reached.step:,} of {self.total:,}")
                 for logger in loggers:
                     logger.log_metrics(metrics, reached.step)
                 stopping = any(ranks.gather(terminated.is_set()))
@@ -97,30 +131,42 @@ class Trainer:
 
     def step(self) -> float:
         """One update on one global batch. Returns its mean loss a token."""
-        step, weights = self.state.progress.step, list(self.state.weights.values())
+        step, examples = self.state.progress.step, dict(next(self._loaded))
         torch.manual_seed(hash((self.config.seed, step, ranks.rank())))
         batch = self.steps.batch(step)
         shares = self.steps.micro_batches(batch, self.task.budget, ranks.world_size())
-        mine, tokens = shares[ranks.rank()], sum(self.task.targets[row] for row in batch)
-        total = torch.zeros((), device=weights[0].device)
-        self.task.module.train()
-        # A sharded model needs every rank in every pass, so a rank with less to do repeats a row at no weight.
-        for index in range(max(map(len, shares))):
-            loss = self.task.loss(mine[index]) / tokens if index < len(mine) else 0 * self.task.loss(batch[:1])
-            ranks.fabric().backward(loss)
-            total += loss.detach()
-        self.task.module.eval()
-        _sum_over_ranks([total, *(weight.grad for weight in weights if weight.grad is not None)])
-        if not total.isfinite():
-            raise WlError(f"the {self.task.name}'s loss is not finite at step {step:,}; lower its learning_rate")
+        mine, passes = shares[ranks.rank()], max(map(len, shares))
+        scale = ranks.world_size() / sum(self.task.targets[row] for row in batch)  # the ranks' gradients are averaged
+        losses = []
+        self.objective.train()
+        for index in range(passes):
+            # Every rank must be in every pass, so one with less to do repeats a row at no weight.
+            rows, weight = (mine[index], scale) if index < len(mine) else (list(examples)[:1], 0.0)
+            with self.fabric.no_backward_sync(self.objective, enabled=index + 1 < passes):
+                loss = weight * self.objective(partial(self.task.loss, [examples[row] for row in rows]))
+                self.fabric.backward(loss)
+            losses.append(loss.detach())
+        self.objective.eval()
 
-        nn.utils.clip_grad_norm_(weights, MAX_GRADIENT_NORM)
+        self.fabric.clip_gradients(self.objective, self.optimizer, max_norm=MAX_GRADIENT_NORM, error_if_nonfinite=False)
         rising = (step + 1) / (self.schedule.warmup * self.total + 1)
-        self.state.optimizer.param_groups[0]["lr"] = self.schedule.learning_rate * min(rising, 1 - step / self.total)
-        self.state.optimizer.step()
-        self.state.optimizer.zero_grad()
+        self.optimizer.param_groups[0]["lr"] = self.schedule.learning_rate * min(rising, 1 - step / self.total)
+        self.optimizer.step()
+        self.optimizer.zero_grad()
+        mean = fmean(ranks.gather(torch.stack(losses).sum().item()))
+        if not math.isfinite(mean):
+            raise WlError(f"the {self.task.name}'s loss is not finite at step {step:,}; lower its learning_rate")
         self.state.progress.step += 1
-        return total.item()
+        return mean
+
+    def _coming_rows(self) -> Iterator[list[int]]:
+        """This rank's share of each step, from wherever training stands when the first is asked for."""
+        for step in range(self.state.progress.step, self.total):
+            batch = self.steps.batch(step)
+            yield batch[ranks.rank() :: ranks.world_size()] or batch[:1]
+
+    def _load(self, row: int) -> tuple[int, Example]:
+        return row, self.task.load(row)
 
     def _dev_wer(self, dev: Sequence[Utterance]) -> float:
         outputs = map_over_ranks(self.task.transcribe, dev, self.task.module)
@@ -129,15 +175,6 @@ class Trainer:
 
 def checkpoint_path(folder: Path, name: str) -> Path:
     return folder / f"{name.replace(' ', '-')}.checkpoint.safetensors"
-
-
-def _sum_over_ranks(tensors: list[Tensor]) -> None:
-    """One reduction a step, of what is trained and nothing else."""
-    if ranks.world_size() > 1:
-        flat = torch.cat([tensor.flatten() for tensor in tensors])
-        torch.distributed.all_reduce(flat)
-        for tensor, summed in zip(tensors, flat.split([tensor.numel() for tensor in tensors]), strict=True):
-            tensor.copy_(summed.view_as(tensor))
 
 
 @contextmanager

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from wl.asr.checkpoint import whisper_config
-from wl.correction.components import component_needs, load_components
+from wl.correction.components import LIST_KEYS, component_needs, load_components
 from wl.correction.corrector import WRITING, is_silent
 from wl.correction.domain import CONFIDENCE_QUANTILES, Domain
 from wl.correction.pipeline import Pipeline
@@ -16,9 +16,7 @@ from wl.correction.selection import untrained
 from wl.data.dataset import Utterance
 from wl.data.tensors import read_notes
 from wl.runtime.progress import notify, progress
-from wl.scoring.errors import corpus_wer
-from wl.scoring.normalize import basic
-from wl.scoring.units import character_units, prevailing_unit, units
+from wl.scoring.errors import corpus_unit, corpus_wer
 from wl.training.sharding import map_over_ranks
 from wl.training.weighting import calibrated, clearly_beats, cost, fit_selection
 
@@ -28,8 +26,7 @@ SYSTEMS = {"list": "first_pass", "encoder": "encoder", **{name: name for name in
 
 def fit_outcome(plan: Plan, dev: Sequence[Utterance], folder: Path) -> Outcome:
     references = [plan.style.target(utterance.row.text or "") for utterance in dev]
-    text = basic(" ".join(references))
-    unit = prevailing_unit(character_units(text), len(units(text)))
+    unit = corpus_unit(references)
     if not plan.config.selection:
         first_pass = corpus_wer(references, [utterance.row.first_pass for utterance in dev])
         llm = read_notes(weights_path(folder, "llm"))["dev_wer"]
@@ -61,7 +58,7 @@ def describe_domain(plan: Plan, outcome: Outcome, learned: Sequence[Utterance]) 
     if outcome.baseline is None or outcome.baseline == outcome.selection:
         return None
     rows = [utterance.row for utterance in learned]
-    lists = (row.encoder_hypotheses if "encoder" in outcome.baseline.weights else row.hypotheses for row in rows)
+    lists = (getattr(row, LIST_KEYS[outcome.baseline.leader]) for row in rows)
     transcripts = [plan.style.candidate(hypotheses[0].text) if hypotheses else "" for hypotheses in lists]
     return Domain.of([row.text or "" for row in rows], transcripts)
 

@@ -15,6 +15,7 @@ from wl.data.tensors import read_notes
 from wl.llm.corrector import LlmCorrector
 from wl.runtime import ranks
 from wl.runtime.progress import notify
+from wl.runtime.seeding import own_random_state
 from wl.schema.config import Schedule, load_config
 from wl.storage.chunks import claimed_by_all
 from wl.storage.files import read_record, write_record
@@ -32,6 +33,7 @@ STRAY_SHARE = 0.02  # a language in fewer rows than this was probably detected b
 FINAL_RATE = 0.5  # of the usual learning rate, for the rows that were held out
 
 
+@own_random_state()
 def train(
     data: Paths,
     out: Path | str,
@@ -126,7 +128,7 @@ def _prepare(
     if weights:
         llm.restore(weights)
     for utterance in dev:
-        llm.plan(utterance.row)  # refuses an overlong row now, not after an epoch
+        llm.generation(utterance.row)  # refuses an overlong row now, not after an epoch
     if sharded:
         shard(llm.model)
     return llm, LlmTask(llm, rows), config.train

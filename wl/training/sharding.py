@@ -18,8 +18,11 @@ Result = TypeVar("Result")
 
 
 def shard(model: AdaptedLlm) -> None:
-    """Spread the frozen layers over the ranks, one at a time from host memory. The adapters stay whole on each."""
-    mesh = init_device_mesh(best_device().type, (ranks.fabric().world_size,))
+    """Spread the frozen layers over the ranks, one at a time from host memory. The adapters stay whole on each.
+
+    Lightning reduces their gradients by DDP. Its own FSDP strategy would refuse their mix of number formats.
+    """
+    mesh = init_device_mesh(best_device().type, (ranks.world_size(),))
     for layer in model.base.model.layers:
         adapters = set(trainable(layer.to(best_device())).values())
         fully_shard(layer, mesh=mesh, reshard_after_forward=True, ignored_params=adapters)
@@ -49,5 +52,5 @@ def _in_lockstep(model: Any, work: Callable[[], Sequence[Result]]) -> Sequence[R
     token = torch.zeros(1, 1, dtype=torch.long, device=best_device())
     while any(ranks.gather(False)):
         with mixed_precision(model.embeddings):
-            model(token, token, (token == 0)[None, None], None)
+            model(token, token, None, None)
     return results

@@ -4,6 +4,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from torch import Tensor, nn
+from torch.amp import GradScaler
 from torch.optim import Optimizer
 
 from wl.data.tensors import read_notes, read_tensors, write_tensors
@@ -21,6 +22,7 @@ class Progress:
 class State:
     weights: dict[str, nn.Parameter]
     optimizer: Optimizer
+    scaler: GradScaler | None = None  # of the loss, in fp16
     progress: Progress = field(default_factory=Progress)
     best: dict[str, Tensor] = field(default_factory=dict)  # the weights with the lowest dev WER so far
 
@@ -35,14 +37,17 @@ class State:
         groups: dict[str, dict[str, Tensor]] = {"weights": dict(self.weights), "best": self.best}
         groups |= {f"optimizer.{index}": values for index, values in self.optimizer.state_dict()["state"].items()}
         tensors = {f"{group}/{name}": tensor for group, values in groups.items() for name, tensor in values.items()}
-        write_tensors(path, tensors, asdict(self.progress))
+        write_tensors(path, tensors, asdict(self.progress) | {"scaler": self.scaler and self.scaler.state_dict()})
 
     def restore(self, path: Path) -> None:
         groups: dict[str, dict[str, Tensor]] = {}
         for key, tensor in read_tensors(path).items():
             group, _, name = key.partition("/")
             groups.setdefault(group, {})[name] = tensor.clone()
-        self.progress, self.best = Progress(**read_notes(path)), groups.pop("best", {})
+        notes = read_notes(path)
+        if (scaling := notes.pop("scaler", None)) and self.scaler:
+            self.scaler.load_state_dict(scaling)
+        self.progress, self.best = Progress(**notes), groups.pop("best", {})
         assign(self.weights, groups.pop("weights", {}), path)
         moments = {int(group.removeprefix("optimizer.")): values for group, values in groups.items()}
         self.optimizer.load_state_dict({**self.optimizer.state_dict(), "state": moments})

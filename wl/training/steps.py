@@ -3,7 +3,8 @@
 import math
 import random
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import lru_cache
 
 from wl.runtime.batching import group_by_size
 
@@ -15,7 +16,9 @@ class Steps:
     sizes: Sequence[int]
     batch_size: int
     seed: int
-    _epoch: tuple[int, list[list[int]]] = field(default=(-1, []), repr=False)
+
+    def __post_init__(self) -> None:
+        self._epoch = lru_cache(2)(self._batches)  # loading runs a step ahead of training
 
     @property
     def per_epoch(self) -> int:
@@ -23,9 +26,7 @@ class Steps:
 
     def batch(self, step: int) -> list[int]:
         epoch, position = divmod(step, self.per_epoch)
-        if self._epoch[0] != epoch:
-            self._epoch = epoch, self._batches(epoch)
-        return self._epoch[1][position]
+        return self._epoch(epoch)[position]
 
     def micro_batches(self, batch: list[int], budget: int, ranks: int) -> list[list[list[int]]]:
         """For each rank, its share of `batch`, in groups that fit `budget`."""

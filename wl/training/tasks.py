@@ -11,11 +11,11 @@ from wl.asr.encoder import Frames
 from wl.asr.tuned import TunedWhisper
 from wl.data.dataset import Utterance
 from wl.llm.corrector import LlmCorrector
-from wl.models.adapters import mixed_precision
 from wl.models.prefix_tree import Branches, PrefixTree
 from wl.runtime.hardware import batch_budget
 from wl.schema.config import Config
 from wl.schema.errors import WlError
+from wl.training.loop import Example
 from wl.training.memory import training_bytes_a_token
 
 DISTILLATION_TEMPERATURE = 2.0  # Distil-Whisper's (Gandhi et al., 2023), as is the next
@@ -27,31 +27,30 @@ ENCODER_LAYER_WEIGHT = 4  # it keeps about this many times a decoder layer's act
 class LlmTask:
     name = "llm"
 
-    def __init__(self, writer: LlmCorrector, utterances: Sequence[Utterance]) -> None:
-        self.writer, self.utterances = writer, utterances
-        self.module: nn.Module = writer.model
-        config = writer.config
-        self.examples = [writer.branches(each.row, [writer.style.target(each.row.text or "")]) for each in utterances]
+    def __init__(self, llm: LlmCorrector, utterances: Sequence[Utterance]) -> None:
+        self.llm, self.utterances = llm, utterances
+        self.module: nn.Module = llm.model
+        config = llm.config
+        self.examples = [llm.branches(each.row, [llm.style.target(each.row.text or "")]) for each in utterances]
         if config.llm.loss_on_prompt:
             self.examples = [Branches(prompt[:1], [[*prompt[1:], *response]]) for prompt, (response,) in self.examples]
         self.sizes = [len(prompt) + len(response) for prompt, (response,) in self.examples]
         self.targets = [len(response) for _, (response,) in self.examples]
         each_token = training_bytes_a_token(
-            writer.model.base.config, config.train.checkpointing, writer.model.embeddings.dtype
+            llm.model.base.config, config.train.checkpointing, llm.model.embeddings.dtype
         )
         self.budget = config.train.batch_tokens or batch_budget(each_token, on_cpu=768)
-        if config.train.checkpointing:
-            writer.model.base.activation_checkpointing_enable()
 
-    def loss(self, rows: list[int]) -> Tensor:
-        model = self.writer.model
-        tree = PrefixTree.build([self.examples[row] for row in rows], model.embeddings.device)
-        fused = model.bind_audio(self.writer.features([self.utterances[row] for row in rows]))
-        with mixed_precision(model.embeddings):
-            return -model.logprobs(tree, fused).sum()
+    def load(self, row: int) -> Example:
+        return Example(self.examples[row], self.llm.loaded(self.utterances[row]))
+
+    def loss(self, batch: Sequence[Example]) -> Tensor:
+        model = self.llm.model
+        tree = PrefixTree.build([each.tokens for each in batch], model.embeddings.device)
+        return -model.logprobs(tree, model.bind_audio(self.llm.features([each.utterance for each in batch]))).sum()
 
     def transcribe(self, utterances: Sequence[Utterance]) -> list[str]:
-        written = self.writer.write(utterances)
+        written = self.llm.write(utterances)
         return [output.text or each.row.first_pass for output, each in zip(written, utterances, strict=True)]
 
 
@@ -84,17 +83,19 @@ class WhisperTask:
         layers = shape.decoder_layers + ENCODER_LAYER_WEIGHT * shape.encoder_layers * bool(tuned.padding_frames)
         self.budget = config.train.batch_tokens or batch_budget(16 * layers * shape.d_model, on_cpu=8_000)
 
-    def loss(self, rows: list[int]) -> Tensor:
+    def load(self, row: int) -> Example:
+        return Example(self.examples[row], self.tuned.loaded(self.utterances[row]))
+
+    def loss(self, batch: Sequence[Example]) -> Tensor:
         decoder, checkpointing = self.config.decoder, self.config.train.checkpointing
-        tree = PrefixTree.build([self.examples[row] for row in rows], self.tuned.embeddings.device)
-        with mixed_precision(self.tuned.embeddings):
-            frames = _masked(self.tuned.frames([self.utterances[row] for row in rows], checkpointing), decoder.masking)
-            logits = tree_logits(self.tuned.whisper.model, frames, tree, decoder.dropout, checkpointing)
-            cross_entropy = -tree.logprobs(logits).sum()
-            if self.teacher is None:
-                return cross_entropy
-            with torch.no_grad():
-                taught = tree_logits(self.teacher.whisper.model, frames, tree)
+        tree = PrefixTree.build([each.tokens for each in batch], self.tuned.embeddings.device)
+        frames = _masked(self.tuned.frames([each.utterance for each in batch], checkpointing), decoder.masking)
+        logits = tree_logits(self.tuned.whisper.model, frames, tree, decoder.dropout, checkpointing)
+        cross_entropy = -tree.logprobs(logits).sum()
+        if self.teacher is None:
+            return cross_entropy
+        with torch.no_grad():
+            taught = tree_logits(self.teacher.whisper.model, frames, tree)
         student, teacher = ((x.float() / DISTILLATION_TEMPERATURE).log_softmax(-1) for x in (logits, taught))
         divergence = kl_div(student, teacher, reduction="sum", log_target=True) * DISTILLATION_TEMPERATURE**2
         return CROSS_ENTROPY_WEIGHT * cross_entropy + divergence

@@ -18,10 +18,12 @@ from wl.asr.first_pass import FirstPass
 from wl.asr.settings import NbestSettings
 from wl.data.audio import SAMPLE_RATE, load_clips
 from wl.data.readers import read_rows
+from wl.runtime.allocator import keep_freed_memory
 from wl.runtime.hardware import best_device, number_format
 from wl.schema.rows import Row
-from wl.scoring.errors import corpus_wer
+from wl.scoring.errors import corpus_wer, word_errors
 from wl.scoring.normalize import basic
+from wl.scoring.uncertainty import UNKNOWN_SPEAKER, Resampler
 
 PEER_BEAMS = (1, 5)
 
@@ -72,11 +74,25 @@ def words_an_hour(rows: Sequence[Row], texts: Sequence[str]) -> float:
     return sum(len(basic(text).split()) for text in texts) / hours
 
 
-def print_row(asr: str, manifest: Path, count: int, measure: Callable[[Sequence[str]], float], systems: list) -> None:
-    ours, *theirs = map(measure, systems)
-    figures = " | ".join(f"{figure:,.2f}" for figure in (ours, *theirs))
-    ratio = f"{ours / min(theirs):.3f}" if min(theirs) else ""
-    print(f"| {asr} | {manifest.parent.name} | {count} | {figures} | {ratio} |", flush=True)
+def print_row(
+    asr: str, manifest: Path, rows: Sequence[Row], measure: Callable[[Sequence[str]], float], systems: list
+) -> None:
+    figures = " | ".join(f"{measure(texts):,.2f}" for texts in systems)
+    ratio = error_ratio(rows, systems[0], min(systems[1:], key=measure))
+    print(f"| {asr} | {manifest.parent.name} | {len(rows)} | {figures} | {ratio} |", flush=True)
+
+
+def error_ratio(rows: Sequence[Row], ours: Sequence[str], theirs: Sequence[str]) -> str:
+    """With its 95 % interval. Both sides' errors are resampled together, clip by clip."""
+    our_errors, their_errors = (
+        np.array([word_errors(basic(row.text or ""), basic(text)) for row, text in zip(rows, texts, strict=True)])
+        for texts in (ours, theirs)
+    )
+    if not their_errors.any():
+        return ""
+    interval = Resampler.over(np.full(len(rows), UNKNOWN_SPEAKER), their_errors).interval(our_errors)
+    ratio = f"{our_errors.sum() / their_errors.sum():.2f}"
+    return f"{ratio} ({interval[0] / 100:.2f} to {interval[1] / 100:.2f})" if interval else ratio
 
 
 def main() -> None:
@@ -87,16 +103,17 @@ def main() -> None:
     parser.add_argument("--count", type=int, default=300, help="the most clips from each manifest, evenly spaced")
     parser.add_argument("--keep", type=Path, metavar="FILE", help="store the peer's transcripts here, and reuse them")
     options = parser.parse_args()
+    keep_freed_memory()
     print("| Whisper | data | clips | wl | transformers, greedy | 5 beams | wl over the better |\n" + "|---" * 7 + "|")
     for asr in options.asr:
         for language, _, path in (speech.partition("=") for speech in options.speech):
             rows = spread(read_rows(path), options.count)
             wer = partial(corpus_wer, [row.text or "" for row in rows])
-            print_row(asr, Path(path), len(rows), wer, transcripts(asr, rows, language, options.keep))
+            print_row(asr, Path(path), rows, wer, transcripts(asr, rows, language, options.keep))
         if options.noise:
             rows = spread(read_rows(options.noise), options.count)
             invented = partial(words_an_hour, rows)
-            print_row(asr, options.noise, len(rows), invented, transcripts(asr, rows, "en", options.keep))
+            print_row(asr, options.noise, rows, invented, transcripts(asr, rows, "en", options.keep))
 
 
 if __name__ == "__main__":

@@ -26,6 +26,7 @@ from benchmarks.timing import spread
 from wl.asr.encoder import encode
 from wl.data.audio import SAMPLE_RATE, load_clip
 from wl.data.readers import read_rows
+from wl.runtime.allocator import keep_freed_memory
 from wl.runtime.hardware import best_device, number_format
 from wl.schema.rows import Row
 from wl.schema.style import Style
@@ -111,6 +112,7 @@ def main() -> None:
     parser.add_argument("--padding-frames", type=int, help="how many stand for the silence after a clip")
     parser.add_argument("--count", type=int, default=10**9, help="the most clips from each split, for a trial")
     options = parser.parse_args()
+    keep_freed_memory()
     train, dev, test = (
         spread(read_rows(options.corpus / f"{split}.jsonl"), options.count) for split in ("train", "dev", "test")
     )

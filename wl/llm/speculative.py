@@ -124,12 +124,10 @@ class SpeculativeDecoding:
         places = old.lengths + self._range(choices.shape[1])
         lengths = torch.minimum(old.lengths + agreed + 1, old.limits)
         stands = places < lengths
-        self.open = old._replace(
-            tokens=old.tokens.scatter(1, MATCH_TOKENS + places, choices),
-            lengths=lengths,
-            logprobs=old.logprobs + logprobs.where(stands, 0).sum(1, keepdim=True),
-            limits=lengths.where((stands & (choices == self.end)).any(1, keepdim=True), old.limits),
-        )
+        tokens = old.tokens.scatter(1, MATCH_TOKENS + places, choices)
+        sums = old.logprobs + logprobs.where(stands, 0).sum(1, keepdim=True)
+        limits = lengths.where((stands & (choices == self.end)).any(1, keepdim=True), old.limits)
+        self.open = Outputs(old.rows, tokens, lengths, sums, limits, old.prompt_lengths, old.sources)
 
     def _padded(self, rows: Sequence[list[int]]) -> Tensor:
         width = fixed_size(max(1, *map(len, rows)), self.device)

@@ -107,7 +107,7 @@ def test_rows_held_out_as_dev_are_learned_in_the_end(noise_manifest, tiny_nbest,
     monkeypatch.setattr(
         WhisperTask,
         "loss",
-        lambda self, rows: learned.update(self.utterances[n].row.id for n in rows) or loss(self, rows),
+        lambda self, batch: learned.update(each.utterance.row.id for each in batch) or loss(self, batch),
     )
     run = wl.train(data, tmp_path / "run", overrides=WHISPER_ALONE | {"decoder.learning_rate": 0.01})
     assert len(learned) == 30

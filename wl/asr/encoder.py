@@ -17,6 +17,7 @@ from torch.nn.functional import gelu, pad
 from torch.nn.utils.rnn import pad_sequence
 from transformers.audio_utils import mel_filter_bank
 
+from wl.asr.augmentation import at_random_speed, with_masks
 from wl.data.audio import SAMPLE_RATE
 from wl.models.attention import as_bias, attend, recomputed
 from wl.runtime.batching import map_batched
@@ -72,9 +73,17 @@ def frame_layout(speech: int, window: int, padding_frames: int | None) -> tuple[
     return torch.cat([torch.arange(dense), thinned]), weights
 
 
-def encode(model: Any, clips: Sequence[np.ndarray], padding_frames: int | None, checkpointing: bool = False) -> Frames:
+def encode(
+    model: Any,
+    clips: Sequence[np.ndarray],
+    padding_frames: int | None,
+    checkpointing: bool = False,
+    augment: bool = False,
+) -> Frames:
     """`padding_frames` stand for the silence; None encodes the whole window."""
     encoder, window = model.model.encoder, model.config.max_source_positions
+    if augment:
+        clips = [at_random_speed(clip, window * FRAME_SAMPLES) for clip in clips]
     layouts = [frame_layout(speech_frames(clip), window, padding_frames) for clip in clips]
     positions = pad_sequence([positions for positions, _ in layouts], batch_first=True).to(model.device)
     weights = pad_sequence([weights for _, weights in layouts], batch_first=True, padding_value=-torch.inf)
@@ -82,8 +91,10 @@ def encode(model: Any, clips: Sequence[np.ndarray], padding_frames: int | None, 
 
     length = positions.shape[1]
     # One spare frame keeps the convolutions' edge away from the frames that are used.
-    mel = log_mel(clips, min(length + 1, window), model.config.num_mel_bins, model.device).to(model.dtype)
-    states = gelu(encoder.conv2(gelu(encoder.conv1(mel)))).mT[:, :length]  # [batch, frames, width]
+    mel = log_mel(clips, min(length + 1, window), model.config.num_mel_bins, model.device)
+    if augment:
+        mel = with_masks(mel, torch.tensor([2 * speech_frames(clip) for clip in clips], device=model.device))
+    states = gelu(encoder.conv2(gelu(encoder.conv1(mel.to(model.dtype))))).mT[:, :length]  # [batch, frames, width]
     states = encoder.embed_positions.weight[positions] + states
     for layer in encoder.layers:
         states = recomputed(checkpointing, _encoder_layer, layer, states, bias)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from wl.asr.biasing import Trie
 from wl.asr.checkpoint import Whisper
 from wl.asr.decoder import Decoding
 from wl.asr.encoder import Frames
@@ -19,6 +20,7 @@ from wl.asr.settings import NbestSettings
 from wl.asr.strategies import Beams, Samples
 from wl.asr.token_rules import TokenRules
 from wl.schema.rows import Hypothesis
+from wl.scoring.hotwords import Hotwords
 from wl.scoring.normalize import basic
 
 PAPER_TEMPERATURES = (0.7, 0.8)
@@ -54,7 +56,7 @@ class NbestDecoder:
         opening = opening or Opening(self.whisper, frames)
         decoding, nobody_speaks = opening.decoding, opening.says_nobody_speaks(guards.no_speech)
         if settings.search == "beam":
-            found = self._search(decoding, Beams(self.whisper, len(clips), settings.n), clips, settings.n)
+            found = self._search(decoding, Beams(self.whisper, len(clips), settings.n, self._trie), clips, settings.n)
         else:
             found = self._sample_as_the_paper(frames, clips, generators)
 
@@ -117,7 +119,8 @@ class NbestDecoder:
         tokens, logprob, _ = finished
         floor = self.settings.guards.mean_logprob
         doubtful = floor is not None and logprob / (len(tokens) + 1) < floor
-        return Candidate(self.whisper.text(tokens), finished, doubtful)
+        text = self.whisper.text(tokens)
+        return Candidate(self._hotwords.respelled(text) if self._hotwords else text, finished, doubtful)
 
     def _is_suspect(self, candidate: Candidate) -> bool:
         """On hard audio a cheap loop can fill every beam. Whisper would then rather go on than end any of them."""
@@ -134,6 +137,14 @@ class NbestDecoder:
             tuple(Hypothesis(each.text, round(each.finished.logprob, 4)) for each in ranked[: self.settings.n])
             or SILENCE
         )
+
+    @cached_property
+    def _trie(self) -> Trie | None:
+        return Trie.of(self.whisper, self.settings.hotwords) if self.settings.hotwords else None
+
+    @cached_property
+    def _hotwords(self) -> Hotwords | None:
+        return Hotwords(self.settings.hotwords) if self.settings.hotwords else None
 
     @cached_property
     def _rules(self) -> TokenRules:

@@ -31,6 +31,7 @@ class NbestSettings(Settings):
     samples: PositiveInt = 200
     encoder_n: int = Field(default=5, ge=0, le=MAX_HYPOTHESES)  # hypotheses from the encoder's own decoder
     spell_numbers: bool | None = None  # None follows the references
+    hotwords: tuple[str, ...] | None = None  # that the search favours
     remove_reference: bool = False
     given_lists: bool = False  # set by --lists: the hypotheses are another recogniser's
     full_window: bool = False  # encode all of Whisper's 30 s window, even where thinning its silence costs nothing

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from wl.asr.biasing import LIKELY_TOKENS, Biasing, Trie
 from wl.asr.checkpoint import Whisper
 from wl.asr.search import Step, top_tokens
 from wl.runtime.hardware import HOST
@@ -16,7 +17,8 @@ HASH_FACTOR = 6364136223846793005  # odd, so that multiplying by it loses nothin
 class Beams:
     """Beam search that spends no beam on another's words in different case or punctuation."""
 
-    def __init__(self, whisper: Whisper, batch: int, width: int) -> None:
+    def __init__(self, whisper: Whisper, batch: int, width: int, hotwords: Trie | None = None) -> None:
+        self.biasing = Biasing(hotwords, batch) if hotwords else None
         self.end, self.spellings, self.width = whisper.end, whisper.spellings, width
         self.hashes = self.spellings.new_zeros(batch, 1)  # [batch, width]: of each prefix's words
         # Punctuation shifts the same words to a later step, so recent steps' prefixes are remembered too.
@@ -24,10 +26,15 @@ class Beams:
         self.seen_scores = torch.full_like(self.seen_keys, -torch.inf, dtype=torch.float32)
 
     def extend(self, scores: Tensor, logprobs: Tensor) -> Step:
-        best, tokens = top_tokens(logprobs, self.width + 1)
+        if self.biasing:
+            best, tokens = self.biasing.candidates(
+                logprobs, top_tokens(logprobs, max(self.width + 1, LIKELY_TOKENS))[1]
+            )
+        else:
+            best, tokens = top_tokens(logprobs, self.width + 1)
         totals = (scores[..., None] + best).masked_fill(tokens == self.end, -torch.inf).flatten(1)
-        totals, order = totals.topk(min(3 * self.width, totals.shape[1]))  # [batch, candidates]
-        parents, tokens = order // best.shape[-1], tokens.flatten(1).gather(1, order)
+        totals, shortlist = totals.topk(min(3 * self.width, totals.shape[1]))  # [batch, candidates]
+        parents, tokens = shortlist // best.shape[-1], tokens.flatten(1).gather(1, shortlist)
 
         spellings, hashes = self.spellings[tokens], self.hashes.gather(1, parents)
         hashes = torch.where(spellings > 0, (hashes + spellings) * HASH_FACTOR, hashes)
@@ -37,6 +44,8 @@ class Beams:
         repeats |= beaten.any(-1) & (spellings > 0)
         totals, order = totals.masked_fill(repeats, -torch.inf).topk(min(self.width, totals.shape[1]))
 
+        if self.biasing:
+            self.biasing.choose(shortlist.gather(1, order))
         self.hashes = hashes.gather(1, order)
         self.seen_keys = torch.cat([self.seen_keys, keys.gather(1, order)], 1)[:, -4 * self.width :]
         self.seen_scores = torch.cat([self.seen_scores, totals], 1)[:, -4 * self.width :]
@@ -47,6 +56,8 @@ class Beams:
     def keep(self, clips: Tensor) -> None:
         self.hashes, self.seen_keys = self.hashes[clips], self.seen_keys[clips]
         self.seen_scores = self.seen_scores[clips]
+        if self.biasing:
+            self.biasing.keep(clips)
 
 
 class Samples:

@@ -42,6 +42,7 @@ class TunedWhisper:
         if self.padding_frames:
             self._base += self.whisper.encoder_fingerprint
         self._taught: list[int] = []  # tokens that Whisper suppresses and the references hold
+        self._decoder: NbestDecoder | None = None  # kept, as its tables take a while to build
 
     @classmethod
     def load(cls, config: Config) -> "TunedWhisper":
@@ -59,6 +60,7 @@ class TunedWhisper:
     def teach(self, tokens: Sequence[int]) -> None:
         """Let it write these tokens."""
         self._taught += self.whisper.allow(tokens)
+        self._decoder = None
 
     @property
     def embeddings(self) -> torch.Tensor:
@@ -81,9 +83,14 @@ class TunedWhisper:
         return [each if each.encoded else next(done) for each in utterances]
 
     @torch.no_grad()
-    def propose(self, utterances: Sequence[Utterance], beams: int) -> list[tuple[Hypothesis, ...]]:
+    def propose(
+        self, utterances: Sequence[Utterance], beams: int, hotwords: tuple[str, ...] | None = None
+    ) -> list[tuple[Hypothesis, ...]]:
         # The first pass has judged silence, and selection has other candidates to try.
-        decoder = NbestDecoder(self.whisper, NbestSettings(n=beams, guards=Guards(no_speech=None, temperatures=())))
+        settings = NbestSettings(n=beams, hotwords=hotwords, guards=Guards(no_speech=None, temperatures=()))
+        if self._decoder is None or self._decoder.settings != settings:
+            self._decoder = NbestDecoder(self.whisper, settings)
+        decoder = self._decoder
 
         def propose_batch(batch: list[Utterance]) -> list[tuple[Hypothesis, ...]]:
             batch = self.encoded(batch)
@@ -132,11 +139,11 @@ class TunedWhisper:
             return with_features(utterance)
         return utterance if utterance.encoded else with_samples(utterance)
 
-    def frames(self, utterances: Sequence[Utterance], checkpointing: bool = False) -> Frames:
+    def frames(self, utterances: Sequence[Utterance], checkpointing: bool = False, augment: bool = False) -> Frames:
         if not self.padding_frames:
             features = [utterance.load_features() for utterance in utterances]
             return Frames.stack(features, self.embeddings.device, self.embeddings.dtype)
         if all(each.encoded for each in utterances):
             return Frames.join([each.encoded for each in utterances if each.encoded])
         clips = [utterance.load_samples() for utterance in utterances]
-        return encode(self.whisper.model, clips, self.padding_frames, checkpointing)
+        return encode(self.whisper.model, clips, self.padding_frames, checkpointing, augment)

@@ -34,6 +34,7 @@ class Component(Protocol):
 
     def check(self, row: Row) -> None:
         """Refuse a row that it cannot take, before any work is done."""
+        return
 
     def propose(self, pools: Sequence[Pool]) -> Sequence[Sequence[Hypothesis]]:
         """For each pool, best first, in the references' style."""
@@ -80,11 +81,12 @@ class Tuned(Component):
     whisper: TunedWhisper
     style: Style
     beams: int
+    hotwords: tuple[str, ...] | None = None
 
     def propose(self, pools: Sequence[Pool]) -> list[list[Hypothesis]]:
         for pool, encoded in zip(pools, self.whisper.encoded([pool.utterance for pool in pools]), strict=True):
             pool.utterance = encoded  # so that scoring need not encode it again
-        lists = self.whisper.propose([pool.utterance for pool in pools], self.beams)
+        lists = self.whisper.propose([pool.utterance for pool in pools], self.beams, self.hotwords)
         return [[Hypothesis(self.style.target(text), logprob) for text, logprob in beams] for beams in lists]
 
     def score(self, pools: Sequence[Pool], texts: Texts) -> list[list[float]]:
@@ -148,7 +150,9 @@ def component_needs(plan: Plan) -> dict[str, frozenset[str]]:
 
 
 @own_random_state()  # adapters are made with random weights before theirs are read
-def load_components(plan: Plan, folder: Path, names: Collection[str]) -> list[Component]:
+def load_components(
+    plan: Plan, folder: Path, names: Collection[str], hotwords: tuple[str, ...] | None = None
+) -> list[Component]:
     """In the order in which they must run."""
     config, needs, word_cost = plan.config, component_needs(plan), plan.config.pool.word_cost
     components: list[Component] = [
@@ -158,7 +162,7 @@ def load_components(plan: Plan, folder: Path, names: Collection[str]) -> list[Co
         whisper = TunedWhisper.load(config)
         whisper.restore(weights_path(folder, Tuned.name))
         merge_lora(whisper.whisper.model)
-        components.append(Tuned(needs[Tuned.name], whisper, plan.style, config.decoder.beams))
+        components.append(Tuned(needs[Tuned.name], whisper, plan.style, config.decoder.beams, hotwords))
     if PromptedLlm.name in names or PlainLlm.name in names:
         llm = LlmCorrector.load(config, plan.style)
         llm.restore(weights_path(folder, PromptedLlm.name))

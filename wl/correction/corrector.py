@@ -12,55 +12,70 @@ from torch import Tensor
 
 from wl.asr.settings import USUAL_BEAMS, NbestSettings
 from wl.correction.components import component_needs, load_components
+from wl.correction.hotwords import Listed, with_hotwords
 from wl.correction.pipeline import Pipeline
 from wl.correction.pool import Pool
-from wl.correction.run import Run
+from wl.correction.run import NoRun, Run
 from wl.correction.selection import Choice
 from wl.data.dataset import AUDIO, ENCODER_LIST, FEATURES, Dataset, Utterance, report_other_settings
+from wl.data.word_lists import WordList, read_hotwords
 from wl.runtime.progress import notify
 from wl.schema.errors import WlError
 from wl.schema.limits import MAX_HYPOTHESES
 from wl.schema.rows import Hypothesis, Row
+from wl.scoring.hotwords import Hotwords
 
 UNTUNED_TEMPERING = 1 / 3  # Whisper's probability to this power is about the chance that its words are right
 WRITING = ("decoder", "llm")  # the components whose own output a row's `parts` holds
 
 
 def load(
-    run: Path | str, *, llm: str | None = None, encoder: str | None = None, all_parts: bool = False
+    run: Path | str | None = None,
+    *,
+    llm: str | None = None,
+    encoder: str | None = None,
+    all_parts: bool = False,
+    hotwords: WordList | None = None,
 ) -> "Corrector":
     """Load a run from a folder or a hub id.
 
     `llm` and `encoder` say where its base models are, if they have moved. `all_parts` also runs the parts that earned
-    no weight, so that a report can show them.
+    no weight, so that a report can show them. `hotwords`, a file or the words themselves, need no run.
     """
+    if run is None and hotwords is None:
+        raise WlError("there is nothing to correct with: give a run with --model, or --hotwords, or both")
+    listed = None if hotwords is None else read_hotwords(hotwords)
+    if run is None:
+        return Corrector(NoRun(), hotwords=listed)
     opened = Run.open(run)
     moved = {"config.llm.name": llm, "config.audio.encoder": encoder}
     if lists := opened.plan.nbest:
         moved |= {"nbest.encoder": encoder, "nbest.asr": encoder if lists.asr == lists.encoder else None}
     plan = opened.plan.updated({key: name for key, name in moved.items() if name})
-    return Corrector(replace(opened, plan=plan), all_parts)
+    return Corrector(replace(opened, plan=plan), all_parts, listed)
 
 
 class Corrector:
     """Holds a run's models for any number of calls, from any thread."""
 
-    def __init__(self, run: Run, all_parts: bool = False) -> None:
-        self.run, self._lock = run, threading.Lock()
+    def __init__(self, run: Run, all_parts: bool = False, hotwords: tuple[str, ...] | None = None) -> None:
+        self.run, self.hotwords, self._lock = run, hotwords, threading.Lock()
         plan, outcome, needs = run.plan, run.outcome, component_needs(run.plan)
         used = {"list", "llm"} if outcome.selection is None else needs.keys() & outcome.selection.weights
         used |= {need for name in used for need in needs[name] if need in needs}
         shown = needs.keys() & WRITING if all_parts else set()
-        components = load_components(plan, run.folder, used | shown)
+        components = load_components(plan, run.folder, used | shown, hotwords)
+        self._listed = [Listed(Hotwords(hotwords), plan.style)] if hotwords else []
         self._pipeline = Pipeline(
             plan.config.pool,
-            [component for component in components if component.name in used],
+            [*(component for component in components if component.name in used), *self._listed],
             [component for component in components if component.name not in used],
         )
         self._untrained = None
         if outcome.baseline and run.domain:
-            self._untrained = Pipeline(plan.config.pool, load_components(plan, run.folder, outcome.baseline.weights))
-            components += self._untrained.components
+            lists = load_components(plan, run.folder, outcome.baseline.weights)
+            self._untrained = Pipeline(plan.config.pool, [*lists, *self._listed])
+            components += lists
         self._components = components
         self.needs = frozenset(need for component in components for need in component.needs)
 
@@ -73,7 +88,7 @@ class Corrector:
                 f"{self.run.folder} was trained on another recogniser's lists, so it needs them: "
                 "join them to the audio with `wl nbest --lists`, and give that dataset to `wl correct`"
             )
-        changes: dict[str, object] = {"remove_reference": False}
+        changes: dict[str, object] = {"remove_reference": False, "hotwords": self.hotwords or settings.hotwords}
         if ENCODER_LIST not in self.needs:
             changes |= {"encoder_n": 0} if FEATURES in self.needs else {"encoder": None}
         return settings.updated(changes)
@@ -129,7 +144,7 @@ class Corrector:
             pools = self._pipeline.pools(spoken, scored=self.run.outcome.selection is not None)
         results = zip(self._choices(pools), pools, strict=True)
         writers = [name for name in WRITING if any(component.name == name for component in self._components)]
-        output, rows = self.run.plan.style.output, []
+        output, rows = self._output, []
         for row in (utterance.row for utterance in utterances):
             (text, source, confidence), pool = (
                 (Choice("", "first_pass", 1.0), None) if is_silent(row) else next(results)
@@ -140,11 +155,20 @@ class Corrector:
             )
         return rows
 
+    def _output(self, text: str) -> str:
+        """In the list's spelling, though references in one case keep the output in that case."""
+        style = self.run.plan.style
+        for listed in self._listed:
+            text = style.target(listed.hotwords.respelled(text))
+        return style.output(text)
+
     def _choices(self, pools: Sequence[Pool]) -> list[Choice]:
         outcome, domain = self.run.outcome, self.run.domain
         selection, baseline = outcome.selection, outcome.baseline
         if selection is None:
             return list(map(_llm_alone, pools))
+        if self.hotwords:
+            selection, baseline = with_hotwords(selection), baseline and with_hotwords(baseline)
         choices = list(map(selection.choose, pools))
         if not (self._untrained and baseline and domain):
             return choices

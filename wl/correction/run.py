@@ -8,7 +8,7 @@ from pathlib import Path
 
 from wl.asr.settings import NbestSettings
 from wl.correction.domain import Domain
-from wl.correction.selection import Selection
+from wl.correction.selection import Selection, untrained
 from wl.data.dataset import Encoder
 from wl.models.pretrained import fetch
 from wl.schema.config import Config
@@ -103,6 +103,20 @@ class Run:
         """Those of `rows` that the run was trained or validated on."""
         identities = set(read_record(self.folder / SEEN_FILE)["rows"])
         return [row for row in rows if row.identity in identities]
+
+
+class NoRun(Run):
+    """What stands in when only hotwords are given. It keeps each list's first entry."""
+
+    domain, digest = None, "none"
+
+    def __init__(self) -> None:
+        config = Config().updated({f"{part}.enabled": False for part in ("llm", "audio", "decoder")})
+        plan = Plan(config=config, style=Style(), nbest=None, encoder=None, data={})
+        super().__init__(Path(), plan, Outcome(selection=untrained("list"), dev_wer={}))
+
+    def seen(self, rows: Iterable[Row]) -> list[Row]:
+        return []
 
 
 def weights_path(folder: Path, part: str) -> Path:

@@ -63,7 +63,7 @@ class PaddedDecoder(TunedWhisper):
 
     padding: Sequence[tuple[int, Tensor, Tensor]] = ()  # a clip's speech frames, and its padding's states and bias
 
-    def frames(self, utterances: Sequence[Utterance], checkpointing: bool = False) -> Frames:
+    def frames(self, utterances: Sequence[Utterance], checkpointing: bool = False, augment: bool = False) -> Frames:
         speech = super().frames(utterances)
         states, biases = zip(*map(self._borrow, utterances), strict=True)
         bias = pad_sequence(list(biases), batch_first=True, padding_value=-torch.inf)[:, None, None]

@@ -89,7 +89,8 @@ class WhisperTask:
     def loss(self, batch: Sequence[Example]) -> Tensor:
         decoder, checkpointing = self.config.decoder, self.config.train.checkpointing
         tree = PrefixTree.build([each.tokens for each in batch], self.tuned.embeddings.device)
-        frames = _masked(self.tuned.frames([each.utterance for each in batch], checkpointing), decoder.masking)
+        frames = self.tuned.frames([each.utterance for each in batch], checkpointing, decoder.augment)
+        frames = _masked(frames, decoder.masking)
         logits = tree_logits(self.tuned.whisper.model, frames, tree, decoder.dropout, checkpointing)
         cross_entropy = -tree.logprobs(logits).sum()
         if self.teacher is None:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
-from wl.data import hub_datasets
+from wl.data import hub_datasets, toolkit_lists
 from wl.data.folders import AUDIO_SUFFIXES, audio_records, kaldi_records, visible_files
 from wl.data.json_records import array_records, line_records
 from wl.data.lines import numbered_lines
@@ -24,8 +24,10 @@ FILE_SUFFIXES = {".jsonl", ".json", ".csv", ".tsv", ".txt", ".parquet", *AUDIO_S
 
 
 def iter_rows(path: Path) -> Iterator[Row]:
-    """Stream the rows of a JSON Lines, JSON, CSV or TSV file, or of a dataset folder."""
+    """Stream the rows of a JSON Lines, JSON, CSV or TSV file, of a dataset folder, or of Kaldi's or ESPnet's lists."""
     if path.is_dir():
+        if toolkit_lists.list_files(path):
+            return to_rows(toolkit_lists.folder_records(path), path, path)
         path = _dataset_rows(path)
     return to_rows(_file_records(path), path, path.parent)
 
@@ -38,7 +40,9 @@ def holds_lists(source: Path | str) -> bool:
     """Whether it is a dataset or an n-best file, and not audio that has yet to be recognised."""
     path = Path(source)
     if path.is_dir():
-        return (path / DATASET_RECORD).exists() or (path / DATASET_ROWS).exists()
+        return (
+            (path / DATASET_RECORD).exists() or (path / DATASET_ROWS).exists() or bool(toolkit_lists.list_files(path))
+        )
     if not path.exists() or path.name == "wav.scp" or path.suffix.lower() in (".parquet", *AUDIO_SUFFIXES):
         return False
     return any(row.hypotheses or not row.audio for row in islice(iter_rows(path), 1))
@@ -82,6 +86,11 @@ def read_sentences(path: Path) -> list[str]:
     return sentences
 
 
+def require_file(path: Path) -> None:
+    if not path.is_file():
+        raise WlError(f"{path}: {'not a regular file' if path.exists() else 'no such file or folder'}")
+
+
 def _source_rows(source: str, audio_folder: Path, split: str | None) -> Iterator[Row]:
     path = Path(source)
     if not path.exists():
@@ -119,13 +128,15 @@ def _dataset_rows(folder: Path) -> Path:
         return folder / DATASET_ROWS
     if begun:
         raise WlError(f"{folder} is unfinished: run the same `wl nbest` command again to complete it")
-    raise WlError(f"{folder} has no {DATASET_ROWS}: give a file of rows, or a folder made by `wl nbest`")
+    raise WlError(
+        f"{folder} has no {DATASET_ROWS}: give a file of rows, a folder made by `wl nbest`, "
+        "or one of Kaldi's or ESPnet's n-best lists"
+    )
 
 
-def _file_records(path: Path) -> Iterator[Located]:
+def _file_records(path: Path) -> Iterable[Located]:
     """The content decides, since NeMo's .json files hold lines and HyPoradise's hold an array."""
-    if not path.is_file():
-        raise WlError(f"{path}: {'not a regular file' if path.exists() else 'no such file or folder'}")
+    require_file(path)
     with path.open("rb") as file:
         opening = file.read(4096).removeprefix(BOM_UTF8).lstrip()[:1]
     if path.suffix.lower() in (".csv", ".tsv"):
@@ -134,4 +145,6 @@ def _file_records(path: Path) -> Iterator[Located]:
         return array_records(path)
     if opening in (b"{", b"") or path.suffix.lower() in (".jsonl", ".json"):
         return line_records(path)
+    if toolkit_lists.opens_as_kaldi_lists(path):
+        return toolkit_lists.vetted_kaldi_list_records(path)
     return table_records(path)

@@ -21,8 +21,12 @@ RANKED_COLUMN = re.compile(r"hyp(?:othesis)?[ _-]?(\d{1,4})", re.IGNORECASE)
 DECIMAL_COMMA = re.compile(r"\d+,\d+")
 
 
-def table_records(path: Path) -> Iterator[Located]:
-    header_line, separator, columns = _find_header(path)
+def table_records(path: Path, text_suffices: bool = False) -> Iterator[Located]:
+    """`text_suffices` for a table of plain transcripts, which names no audio or hypotheses."""
+    header_line, separator, columns = _find_header(path, text_suffices)
+    if not _known_columns(columns, text_suffices):
+        wanted = "a `text`" if text_suffices else "an `audio`"
+        raise WlError(f"{path}: not JSON rows, nor a table with a header that names {wanted} or `hypotheses` column")
     if repeated := [name for name, count in Counter(columns).items() if name and count > 1]:
         raise WlError(f"{path}, line {header_line}: two columns are named {repeated[0]!r}")
     keys = field_keys(tuple(columns))
@@ -51,7 +55,12 @@ def table_records(path: Path) -> Iterator[Located]:
         yield f"line {number}", record
 
 
-def _find_header(path: Path) -> tuple[int, str, list[str]]:
+def has_header(path: Path) -> bool:
+    """Outside a .tsv file, one name such as "Transcript" is more likely a title or a sentence."""
+    return _known_columns(_find_header(path, True)[2], True) > (path.suffix.lower() != ".tsv")
+
+
+def _find_header(path: Path, text_suffices: bool) -> tuple[int, str, list[str]]:
     """The header is the line, and the separator, that name the most fields; titles above it are passed over."""
     csv.field_size_limit(MAX_LINE_BYTES)
     candidates = [
@@ -60,16 +69,14 @@ def _find_header(path: Path) -> tuple[int, str, list[str]]:
         if len(line) < MAX_HEADER_CHARACTERS
         for separator in SEPARATORS
     ]
-    header = max(candidates, key=lambda candidate: _known_columns(candidate[2]), default=None)
-    if header is None or not _known_columns(header[2]):
-        raise WlError(f"{path}: not JSON rows, nor a table with a header that names an `audio` or `hypotheses` column")
-    return header
+    return max(candidates, key=lambda candidate: _known_columns(candidate[2], text_suffices), default=(0, "", []))
 
 
-def _known_columns(columns: list[str]) -> int:
+def _known_columns(columns: list[str], text_suffices: bool) -> int:
     fields = field_keys(tuple(columns)).keys()
     ranked = sum(bool(RANKED_COLUMN.fullmatch(name)) for name in columns)
-    return len(fields) + ranked if ranked or fields & {"audio", "hypotheses", "corrected"} else 0
+    has_content = ranked or fields & {"audio", "hypotheses", "corrected"} or (text_suffices and "text" in fields)
+    return len(fields) + ranked if has_content else 0
 
 
 def _split_rows(path: Path, header_line: int, separator: str, common_voice: bool) -> Iterator[tuple[int, list[str]]]:

@@ -1,10 +1,10 @@
 """Score a test set. Rates are corpus-level percentages: all the errors over all the reference words."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,10 +14,14 @@ from wl.schema.errors import WlError
 from wl.schema.rows import Row
 from wl.scoring.calibration import Calibration
 from wl.scoring.normalize import normalizer_named
-from wl.scoring.tally import Tally
+from wl.scoring.tally import Tally, listing
 from wl.scoring.uncertainty import Interval, Resampler
 from wl.scoring.units import Unit, prevailing_unit
 from wl.scoring.utterance import SYSTEMS, score_row
+
+if TYPE_CHECKING:
+    from wl.data.transcript_sets import Source
+    from wl.scoring.pairing import PairBy
 
 PROGRESS_EVERY_ROWS = 1_000
 UNTRAINED = ("first_pass", "encoder")
@@ -102,16 +106,30 @@ def reductions(wers: Mapping[str, float], untrained: str | None) -> dict[str, fl
     }
 
 
-def evaluate(rows: Path | str | Iterable[Row], normalizer: str = "basic") -> Report:
-    """Score every system that the rows hold against their references. Rows are streamed, never kept."""
+def evaluate(
+    rows: "Source", normalizer: str = "basic", *, reference: "Source | None" = None, pair_by: "PairBy | None" = None
+) -> Report:
+    """Score every system that the rows hold against their references. Rows that hold their own are streamed.
+
+    With `reference`, both sides may be plain transcripts, or lists of strings. `pair_by` says how they go together
+    where they do not show it.
+    """
     normalize = normalizer_named(normalizer)
-    origin = ""
-    if isinstance(rows, Path | str):
-        origin, rows = f"{rows}: ", _rows_with_progress(Path(rows))
+    origin = f"{rows}: " if isinstance(rows, Path | str) else ""
+    pairing_notes: list[str] = []
+    if reference is not None:
+        from wl.scoring.pairing import pair  # reading subtitles loads FFmpeg
+
+        rows, pairing_notes = pair(rows, reference, normalize, pair_by)
+    elif pair_by:
+        raise WlError("--pair-by needs --reference")
+    elif isinstance(rows, Path | str):
+        rows = _rows_with_progress(Path(rows))
     tally = Tally()
     for row in rows:
-        if row.text is None:
-            raise WlError(f"{origin}row {row.id!r} has no reference (`text`) to score against")
+        if isinstance(row, str) or row.text is None:
+            name = row if isinstance(row, str) else row.id
+            raise WlError(f"{origin}row {name!r} has no reference (`text`) to score against; --reference can give it")
         tally.add(row, score_row(row, normalize))
     if problem := _unscorable(tally, normalizer):
         raise WlError(origin + problem)
@@ -120,6 +138,8 @@ def evaluate(rows: Path | str | Iterable[Row], normalizer: str = "basic") -> Rep
     systems = [system for system in SYSTEMS if tally.rows_with[system]]
     if not tally.rows_with["hypotheses"]:
         systems = [system for system in systems if system not in ("first_pass", "oracle")]
+    elif reference is not None and len(tally.oracle_errors()) == 1:  # plain transcripts leave it no choice
+        systems.remove("oracle")
     resampler = Resampler.over(np.asarray(tally.speakers), np.asarray(tally.words))
     untrained = best_untrained({system: tally.edits(system).errors for system in systems})
     return Report(
@@ -135,7 +155,7 @@ def evaluate(rows: Path | str | Iterable[Row], normalizer: str = "basic") -> Rep
         systems={system: _score(system, untrained, tally, resampler) for system in systems},
         oracle_by_length=[100 * errors / words for errors in tally.oracle_errors()] if "oracle" in systems else [],
         calibration=Calibration.of(tally.confidences, tally.right) if tally.confidences else None,
-        notes=_notes(systems, tally),
+        notes=pairing_notes + _notes(systems, tally),
     )
 
 
@@ -143,7 +163,7 @@ def _rows_with_progress(path: Path) -> Iterator[Row]:
     rows = iter_rows(path)
     if path.is_dir():
         path /= DATASET_ROWS
-    if path.suffix != ".jsonl":  # only there does a quick count of lines tell the number of rows
+    if path.suffix != ".jsonl" or not path.exists():  # only there does a quick count of lines tell the number of rows
         yield from rows
         return
     with path.open("rb") as file:
@@ -207,8 +227,7 @@ def _notes(systems: list[str], tally: Tally) -> list[str]:
             f"{tally.character_units:,} of the {sum(tally.words):,} reference units are characters."
         )
     if tally.blank_references:
-        unnamed = tally.blank_references - len(tally.blank_reference_ids)
-        named = ", ".join(map(repr, tally.blank_reference_ids)) + (f" and {unnamed:,} more" if unnamed else "")
+        named = listing(tally.blank_reference_ids, tally.blank_references)
         notes.append(
             f"The reference is blank but words were recognised in {tally.blank_references:,} of {rows:,} rows: "
             f"{named}. Those words count as insertions; unless the clips are silent, fill in or remove the rows."

@@ -1,13 +1,10 @@
 """Several test sets side by side, averaged as in the paper: every set counts the same, whatever its size."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
-from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from wl.schema.errors import WlError
-from wl.scoring.report import Report, evaluate, reductions
+from wl.scoring.report import Report, reductions
 from wl.scoring.units import Unit
 from wl.scoring.utterance import SYSTEMS
 
@@ -53,12 +50,3 @@ class Suite:
             "sets": {name: report.to_dict() for name, report in self.reports.items()},
             "mean": {"systems": {system: {"wer": wer} for system, wer in self.mean_wer.items()}, "werr": self.werr},
         }
-
-
-def evaluate_sets(paths: Iterable[Path | str], normalizer: str = "basic") -> Suite:
-    reports = {}
-    for path in map(str, paths):
-        if path in reports:
-            raise WlError(f"{path} is given twice")
-        reports[path] = evaluate(path, normalizer)
-    return Suite(reports)

@@ -2,6 +2,7 @@
 
 from array import array
 from collections import Counter
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -12,6 +13,12 @@ from wl.scoring.utterance import SYSTEMS, Edits, Utterance
 
 UTTERANCES_AT_ONCE = 1024
 NAMED_ROWS = 10
+
+
+def listing(ids: Sequence[str], total: int) -> str:
+    """The first few of `total` ids."""
+    unnamed = total - len(ids[:NAMED_ROWS])
+    return ", ".join(map(repr, ids[:NAMED_ROWS])) + (f" and {unnamed:,} more" if unnamed else "")
 
 
 class Tally:

@@ -6,6 +6,7 @@ from hashlib import file_digest
 from pathlib import Path
 from urllib.parse import quote
 
+from wl.data.nist import UNKNOWN_SPEAKER
 from wl.schema.rows import Row
 from wl.scoring.normalize import normalizer_named
 from wl.scoring.report import Report
@@ -43,7 +44,7 @@ def write_trn(folder: Path, rows: Iterable[Row], report: Report) -> None:
 
 def _label(row: Row) -> str:
     """sclite takes what stands before the first `-` or `_` as the speaker, and allows no spaces or brackets."""
-    speaker = quote(row.speaker or "unknown", safe="").replace("-", "%2D").replace("_", "%5F")
+    speaker = quote(row.speaker or UNKNOWN_SPEAKER, safe="").replace("-", "%2D").replace("_", "%5F")
     return f"{speaker}-{quote(row.id, safe='')}"
 
 

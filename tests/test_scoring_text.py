@@ -10,8 +10,9 @@ from wl.schema.errors import WlError
 from wl.schema.rows import Hypothesis, Row
 from wl.schema.style import Style
 from wl.scoring import normalize
+from wl.scoring.alignments import alignment, mistakes
 from wl.scoring.confusions import Confusions
-from wl.scoring.errors import alignment, error_kinds, mistakes, word_errors
+from wl.scoring.errors import error_kinds, word_errors
 from wl.scoring.normalize import basic, gigaspeech, none, normalizer_named, paper, whisper
 from wl.scoring.units import units
 from wl.scoring.utterance import score_row

@@ -1,11 +1,12 @@
 """The commonest mistakes that correction fixed, introduced and left, and the utterances that hold them."""
 
+from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import groupby, zip_longest
 from typing import NamedTuple
 
-from wl.scoring.errors import Mistake, mistakes
+from wl.scoring.alignments import Mistake, mistakes
 from wl.scoring.units import joined, units
 from wl.scoring.utterance import Utterance
 
@@ -54,7 +55,8 @@ class Confusions:
 
 def _unshared(mistake: Mistake, others: list[Mistake], reference: Sequence[str]) -> Iterator[Pair]:
     """The parts of `mistake` that the other pass has right. A word that both get wrong, however, is in none."""
-    near = list(filter(mistake.touches, others))
+    first = bisect_left(others, mistake.start, key=lambda other: other.end)  # a whole talk has thousands
+    near = others[first : bisect_right(others, mistake.end, key=lambda other: other.start)]
     if not near:
         yield mistake.said, mistake.written
         return

@@ -1,24 +1,11 @@
 """Word errors between two transcripts. A word is one of `units`, so in Chinese or Thai it is a character."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Sequence
 
 from rapidfuzz.distance import Levenshtein
 
 from wl.scoring.normalize import basic
-from wl.scoring.units import joined, units
-
-
-class Mistake(NamedTuple):
-    """A stretch of neighbouring errors, such as `u s` written as `us`."""
-
-    start: int  # in the reference's words
-    end: int
-    said: str
-    written: str
-
-    def touches(self, other: "Mistake") -> bool:
-        return self.start <= other.end and other.start <= self.end
+from wl.scoring.units import units
 
 
 def word_errors(reference: str, hypothesis: str) -> int:
@@ -30,23 +17,6 @@ def error_kinds(reference: Sequence[str], hypothesis: Sequence[str]) -> tuple[in
     """The numbers of substitutions, deletions and insertions."""
     kinds = [edit[0] for edit in Levenshtein.editops(reference, hypothesis).as_list()]
     return kinds.count("replace"), kinds.count("delete"), kinds.count("insert")
-
-
-def alignment(reference: Sequence[str], hypothesis: Sequence[str]) -> str:
-    """One letter a step, as in sclite: Correct, Substituted, Deleted or Inserted."""
-    letters = {"equal": "C", "replace": "S", "delete": "D", "insert": "I"}
-    return "".join(
-        letters[run.tag] * max(run.src_end - run.src_start, run.dest_end - run.dest_start)
-        for run in Levenshtein.opcodes(reference, hypothesis)
-    )
-
-
-def mistakes(reference: Sequence[str], hypothesis: Sequence[str]) -> Iterator[Mistake]:
-    said = written = 0
-    for block in Levenshtein.editops(reference, hypothesis).as_matching_blocks():  # ends with an empty block
-        if (block.a, block.b) != (said, written):
-            yield Mistake(said, block.a, joined(reference[said : block.a]), joined(hypothesis[written : block.b]))
-        said, written = block.a + block.size, block.b + block.size
 
 
 def corpus_wer(references: Iterable[str], outputs: Iterable[str], normalise: Callable[[str], str] = basic) -> float:

@@ -14,8 +14,8 @@ from typing import Any, NamedTuple
 
 from wl.runtime.progress import progress
 from wl.schema.rows import Row
+from wl.scoring.alignments import alignment
 from wl.scoring.confusions import Confusions
-from wl.scoring.errors import alignment
 from wl.scoring.normalize import Normalizer, normalizer_named
 from wl.scoring.page_audio import AudioSources
 from wl.scoring.report import Report

@@ -4,11 +4,11 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Literal
 
-import yaml
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from wl.schema.errors import WlError
 from wl.schema.settings import Precision, Settings
+from wl.schema.yaml_files import read_yaml
 
 BATCH_SIZE = 16  # unless there are few rows
 
@@ -104,10 +104,5 @@ def load_config(preset: str | Path | None, _descendants: tuple[Path, ...] = ()) 
         raise WlError(f"{preset} is neither a file nor a preset; the presets are {', '.join(presets())}")
     if path in _descendants:
         raise WlError(f"{path} extends itself")
-    try:
-        values = yaml.safe_load(path.read_bytes())
-    except yaml.YAMLError as error:
-        raise WlError(f"{path}: {' '.join(str(error).split())}") from None
-    if not isinstance(values, dict):
-        raise WlError(f"{path}: expected `key: value` lines")
+    values = read_yaml(path)
     return load_config(values.pop("extends", None), (*_descendants, path)).updated(values, path)

@@ -1,8 +1,8 @@
 """Finding pretrained models, and telling one from another."""
 
 import hashlib
+import json
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -17,34 +17,78 @@ from wl.schema.errors import WlError
 
 SETTINGS_FILES = ("*.json", "*.txt", "*.model")
 MODEL_FILES = (*SETTINGS_FILES, "model.safetensors", "model-*.safetensors")  # never pickles or code
+TOKENIZERS = (("tokenizer.json",), ("tokenizer.model",), ("vocab.json", "merges.txt"))  # any one will do
+USUAL_FILES = ("generation_config.json", "tokenizer_config.json")  # they change the results, but a model may have none
+WEIGHTS_INDEX = "model.safetensors.index.json"
+HUB_ADVICE = "check the name and the connection, and run `hf auth login` if it is private or gated"
+NO_PICKLES = "pickled ones can run code: convert it, or choose another"
 
 
 def fetch(name: str | Path, patterns: Sequence[str] = MODEL_FILES) -> Path:
-    """The folder for a hub id or a local path. A cached copy wins, so a long job's model never changes under it."""
+    """The folder for a hub id or a local path.
+
+    A cached copy wins, and is completed from its own revision, so a long job's model never changes under it.
+    """
     if Path(name).is_dir():
         return Path(name)
-    with suppress(LocalEntryNotFoundError, HFValidationError):
-        cached = Path(snapshot_download(str(name), allow_patterns=list(patterns), local_files_only=True))
-        if patterns == SETTINGS_FILES or any(cached.glob("*.safetensors")):
-            return cached
+    cached, is_short = _cached(str(name), patterns)
+    if cached and not is_short:
+        return cached
     try:
-        return Path(snapshot_download(str(name), allow_patterns=list(patterns)))
+        revision = cached.name if cached else None
+        folder = Path(snapshot_download(str(name), allow_patterns=list(patterns), revision=revision))
     except GatedRepoError as error:
         raise WlError(f"{name} is gated: accept its terms on huggingface.co, then run `hf auth login`") from error
     except (HfHubHTTPError, HFValidationError, LocalEntryNotFoundError) as error:
-        raise WlError(
-            f"{name} is not a folder, and the hub did not supply it: "
-            "check the name and the connection, and run `hf auth login` if it is private or gated"
-        ) from error
+        if not cached or patterns not in (MODEL_FILES, SETTINGS_FILES):
+            cause = f"is only partly cached ({str(error).splitlines()[0]})" if cached else "is not a folder"
+            raise WlError(f"{name} {cause}, and the hub did not supply it: {HUB_ADVICE}") from error
+        folder = cached  # it may serve as it is; if not, `fetch_weights` names what it lacks
+    if patterns == SETTINGS_FILES and not (folder / "config.json").exists():
+        raise WlError(f"{name} lacks config.json, and the hub did not supply it: {HUB_ADVICE}")
+    return folder
 
 
 def fetch_weights(name: str) -> Path:
+    """The folder of a whole model: its config, tokenizer and weights."""
     folder = fetch(name)
-    if not any(folder.glob("model*.safetensors")):
-        raise WlError(
-            f"{name} has no safetensors weights, and pickled ones can run code: convert it, or choose another"
-        )
+    lacking = _lacking(folder, weights=True)
+    if lacking == ["model.safetensors"] and (Path(name).is_dir() or any(folder.glob("*.bin"))):
+        raise WlError(f"{name} has no safetensors weights, and {NO_PICKLES}")
+    if lacking:
+        remedy = "copy it again" if Path(name).is_dir() else f"the hub did not supply the rest: {HUB_ADVICE}"
+        pickles = f". If it has no safetensors weights at all: {NO_PICKLES}" if "model.safetensors" in lacking else ""
+        raise WlError(f"{name} lacks {', '.join(lacking)}; {remedy}{pickles}")
     return folder
+
+
+def _cached(name: str, patterns: Sequence[str]) -> tuple[Path | None, bool]:
+    """The cache's folder, and whether the hub may have more for it. Another program may have fetched only a part."""
+    try:
+        folder, is_short = Path(snapshot_download(name, allow_patterns=list(patterns), local_files_only=True)), False
+    except (LocalEntryNotFoundError, HFValidationError) as error:
+        if not hasattr(error, "snapshot_path"):  # which it has where the cache knows that files are missing
+            return None, True
+        folder, is_short = Path(error.snapshot_path), True
+    if patterns not in (MODEL_FILES, SETTINGS_FILES):
+        return folder, is_short or not any(folder.glob("*.safetensors"))
+    has_usual = all((folder / file).exists() for file in USUAL_FILES)
+    return folder, not has_usual or bool(_lacking(folder, weights=patterns == MODEL_FILES))
+
+
+def _lacking(folder: Path, weights: bool) -> list[str]:
+    """Without its files, transformers can make a tokenizer that encodes nothing."""
+    tokenizer = next((files for files in TOKENIZERS if all((folder / file).exists() for file in files)), TOKENIZERS[0])
+    needed = ["config.json", *tokenizer, *(_weight_files(folder) if weights else [])]
+    return [file for file in needed if not (folder / file).exists()]
+
+
+def _weight_files(folder: Path) -> list[str]:
+    if (folder / "model.safetensors").exists():
+        return []
+    if (folder / WEIGHTS_INDEX).exists():
+        return sorted(set(json.loads((folder / WEIGHTS_INDEX).read_bytes())["weight_map"].values()))
+    return [WEIGHTS_INDEX if any(folder.glob("model-*.safetensors")) else "model.safetensors"]
 
 
 def load_pretrained(model_class: Any, name: str, **options: Any) -> Any:

@@ -85,8 +85,8 @@ def test_output_is_never_replaced_unasked(text_run, tmp_path):
     out = tmp_path / "out.jsonl"
     one, other = (write_lines(tmp_path / f"{word}.jsonl", [{"id": word, "hypotheses": [word]}]) for word in "ab")
     assert wl.correct(one, text_run, out).read_text() == wl.correct(one, text_run, out).read_text()
-    for target in (out, one):
-        with pytest.raises(wl.WlError, match="--overwrite"):
+    for target, advice in ((out, "--overwrite"), (one, "not a file of corrected rows")):
+        with pytest.raises(wl.WlError, match=advice):
             wl.correct(other, text_run, target)
     assert wl.read_rows(wl.correct(other, text_run, out, overwrite=True))[0].id == "b"
 

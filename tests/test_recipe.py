@@ -181,7 +181,7 @@ def test_emptied_output_is_written_again_and_a_hopeless_name_is_refused(tiny_run
     whole = out.read_text()
     out.write_text("")
     assert wl.correct(tiny_dataset, tiny_run, out).read_text() == whole
-    for name, complaint in [(tmp_path, "is a folder"), (tmp_path / "out.csv", "JSON Lines")]:
+    for name, complaint in [(tmp_path, "is a folder"), (f"{tmp_path}/new/", "is a folder")]:
         with pytest.raises(wl.WlError, match=complaint):
             wl.correct(tiny_dataset, tiny_run, name)
 

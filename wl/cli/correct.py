@@ -13,7 +13,10 @@ class Control(StrEnum):
 def correct(
     data: Annotated[Path, Argument(metavar="DATA", help="A manifest of clips, an n-best dataset, or any n-best file.")],
     model: Annotated[str, Option(metavar="RUN", help="A folder made by `wl train`, or a hub id.")],
-    out: Annotated[Path, Option("--out", "-o", help="The corrected rows, as JSON Lines. A rerun continues.")],
+    out: Annotated[
+        str,  # a Path would drop the slash that shows that a folder was meant
+        Option("--out", "-o", metavar="FILE", help="The corrected rows: JSON Lines, .csv or .tsv. A rerun continues."),
+    ],
     all_parts: Annotated[
         bool, Option("--all-parts", help="Also run parts that earned no weight, so that `wl evaluate` shows them.")
     ] = False,

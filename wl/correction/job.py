@@ -1,5 +1,6 @@
 """`wl correct`: audio or n-best data and a run in, corrected rows out."""
 
+import os
 import shutil
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -10,7 +11,9 @@ from wl.asr.generation import ClipsLeftOutError, audio_stamp, make_dataset
 from wl.correction.corrector import Corrector, load
 from wl.data.dataset import Dataset, Utterance
 from wl.data.jsonl import write_rows
-from wl.data.readers import holds_lists, read_clips
+from wl.data.readers import holds_lists, iter_rows, read_clips
+from wl.data.table_output import write_table
+from wl.data.tables import SUFFIX_SEPARATORS
 from wl.runtime import ranks
 from wl.runtime.batching import map_batched
 from wl.runtime.hardware import best_device
@@ -18,10 +21,21 @@ from wl.runtime.progress import Advance, notify
 from wl.schema.errors import WlError
 from wl.schema.rows import Row
 from wl.storage.chunks import Chunk, claimed_by_all, digest, saved_rows, split_into_chunks, work_through
+from wl.storage.guard import OutputKind, check_output
 
 PROGRESS_CHARACTERS = 4_000  # of first-pass text, between updates of the progress bar on a CPU
 
 Control = Literal["features", "audio"]
+
+
+def _opens_with_a_corrected_row(path: Path) -> bool:
+    try:
+        return next(iter_rows(path)).source is not None
+    except WlError:
+        return False
+
+
+CORRECTED_ROWS = OutputKind("a file of corrected rows", _opens_with_a_corrected_row)
 
 
 def correct(
@@ -37,13 +51,13 @@ def correct(
 ) -> Path:
     """Write one corrected row to `out` for each row of `data`, which has lists or audio, in order. A rerun continues.
 
-    `control` gives each utterance another's features, or all that the encoder made of another's audio.
+    `out` is a table if it ends in .csv or .tsv, and JSON Lines otherwise. `control` gives each utterance another's
+    features, or all that the encoder made of another's audio.
     """
-    out = Path(out)
-    if out.is_dir():
+    if Path(out).is_dir() or str(out).endswith(("/", os.sep)):
         raise WlError(f"{out} is a folder; give a file name for the corrected rows")
-    if out.suffix.lower() in (".csv", ".tsv"):
-        raise WlError(f"{out}: corrected rows are JSON Lines; `wl evaluate --utterances` makes a table of them")
+    out = Path(out)
+    check_output(out, CORRECTED_ROWS, taken=[data])
     corrector = load(model, llm=llm, encoder=encoder, all_parts=all_parts)
     if dataset := Dataset.open(data, corrector.run.language) if holds_lists(data) else None:
         corrector.check(dataset)
@@ -75,7 +89,10 @@ def correct(
             corrector.check(dataset)
         chunks = _correct_chunks(corrector, dataset, folder / "chunks", control)
         if ranks.rank() == 0:
-            write_rows(out, saved_rows(chunks))
+            if out.suffix.lower() in SUFFIX_SEPARATORS:
+                write_table(out, lambda: saved_rows(chunks))
+            else:
+                write_rows(out, saved_rows(chunks))
             shutil.rmtree(folder / "done", ignore_errors=True)
             shutil.rmtree(
                 (folder / "chunks").rename(folder / "done")

@@ -10,8 +10,8 @@ from wl.schema.rows import Hypothesis, Row
 from wl.storage.files import replacing
 
 
-def to_record(row: Row, folder: Path) -> dict[str, Any]:
-    """The row as it is written in a file that lies in `folder`."""
+def to_record(row: Row, folder: Path, **added: str) -> dict[str, Any]:
+    """The row as it is written in a file that lies in `folder`, with any `added` keys of wl's."""
     fields = {
         "id": row.id,
         "audio": row.audio and _portable_path(row.audio, folder),
@@ -26,6 +26,7 @@ def to_record(row: Row, folder: Path) -> dict[str, Any]:
         "source": row.source,
         "confidence": row.confidence,
         "parts": row.parts or None,
+        **added,
     }
     record = {key: value for key, value in fields.items() if value is not None}
     taken = {*record, *(CORRECTION_KEYS if row.corrected is not None else ())}

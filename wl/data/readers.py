@@ -12,7 +12,7 @@ from wl.data.folders import AUDIO_SUFFIXES, audio_records, kaldi_records, visibl
 from wl.data.json_records import array_records, line_records
 from wl.data.lines import numbered_lines
 from wl.data.records import Located, checked_text, to_rows
-from wl.data.tables import table_records
+from wl.data.tables import SUFFIX_SEPARATORS, table_records
 from wl.schema.errors import WlError
 from wl.schema.rows import Row
 from wl.storage.files import read_record
@@ -139,7 +139,7 @@ def _file_records(path: Path) -> Iterable[Located]:
     require_file(path)
     with path.open("rb") as file:
         opening = file.read(4096).removeprefix(BOM_UTF8).lstrip()[:1]
-    if path.suffix.lower() in (".csv", ".tsv"):
+    if path.suffix.lower() in SUFFIX_SEPARATORS:
         return table_records(path)
     if opening == b"[":
         return array_records(path)

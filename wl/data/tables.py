@@ -4,6 +4,7 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
@@ -15,10 +16,18 @@ from wl.schema.errors import WlError
 from wl.schema.limits import MAX_LINE_BYTES
 
 SEPARATORS = ",\t;|"
+SUFFIX_SEPARATORS = {".csv": ",", ".tsv": "\t"}
 HEADER_WITHIN_LINES = 20
 MAX_HEADER_CHARACTERS = 100_000
 RANKED_COLUMN = re.compile(r"hyp(?:othesis)?[ _-]?(\d{1,4})", re.IGNORECASE)
 DECIMAL_COMMA = re.compile(r"\d+,\d+")
+FORMULA = re.compile(r"'*(?:\s*[-=+@]|[\t\r])")  # with any apostrophes, so that adding one can always be undone
+JSON_COLUMNS = ("confidence", "parts", "encoder_hypotheses", "reference_removed")  # of `wl correct`'s own tables
+
+
+def inert(text: str) -> str:
+    """Keep a spreadsheet from running the text as a formula."""
+    return f"'{text}" if FORMULA.match(text) else text
 
 
 def table_records(path: Path, text_suffices: bool = False) -> Iterator[Located]:
@@ -45,6 +54,8 @@ def table_records(path: Path, text_suffices: bool = False) -> Iterator[Located]:
             if not any(map(record.get, content)) and ("audio" in keys or len(cells) < len(columns)):
                 raise ValueError("no audio or text; remove totals and notes from the table")
             _gather_hypotheses(record, keys.get("hypotheses"), ranked)
+            if "corrected" in keys:
+                _parse_own_columns(record)
         except ValueError as error:
             raise WlError(f"{path}, line {number}: {error}") from None
         for key in times:
@@ -105,7 +116,9 @@ def _split(line: str, separator: str) -> list[str]:
 
 
 def _stripped(cells: Iterable[str]) -> list[str]:
-    return [cell.strip() for cell in cells]
+    """Without the apostrophe that `inert` adds, too."""
+    stripped = (cell.strip() for cell in cells)
+    return [cell[1:] if cell.startswith("'") and FORMULA.match(cell) else cell for cell in stripped]
 
 
 def _name_cells(cells: list[str], columns: list[str], separator: str) -> Record:
@@ -114,6 +127,15 @@ def _name_cells(cells: list[str], columns: list[str], separator: str) -> Record:
     if len(cells) < len(columns) and any(cell.count('"') % 2 for cell in cells):
         raise ValueError("a quoted cell runs over several lines; keep each row of a TSV file on one")
     return {name: cell for name, cell in zip(columns, cells, strict=False) if name}
+
+
+def _parse_own_columns(record: Record) -> None:
+    for key in record.keys() & JSON_COLUMNS:
+        if not record[key]:
+            del record[key]
+            continue
+        with suppress(ValueError):  # then it is the user's own column
+            record[key] = from_json(record[key])
 
 
 def _gather_hypotheses(record: Record, key: str | None, ranked: list[str]) -> None:

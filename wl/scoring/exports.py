@@ -5,15 +5,15 @@ import io
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from wl.data.table_output import table_writer
+from wl.data.tables import inert
 from wl.schema.rows import Row
 from wl.scoring.normalize import normalizer_named
 from wl.scoring.report import Report, Score
 from wl.scoring.suite import Suite
 from wl.scoring.utterance import score_row
-from wl.storage.files import replacing
 from wl.storage.guard import OutputKind, opens_with
 
-FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 SET_COLUMNS = ("utterances", "words", "reference_removed", "resampled_by", "unit")
 SCORE_COLUMNS = ("wer", "errors", "substitutions", "deletions", "insertions", "cer", "match_rate", "raw_wer")
 COMPARISON_COLUMNS = ("change", "p_value", "helped", "harmed")
@@ -42,23 +42,21 @@ def systems_csv(suite: Suite) -> str:
 def write_utterances_csv(path: Path, rows: Iterable[Row], report: Report) -> None:
     """One line an utterance, with each system's normalised text and errors. `report` is that of the same rows."""
     normalize = normalizer_named(report.normalizer)
-    # Without the byte order mark, Excel does not read UTF-8.
-    with replacing(path) as partial, partial.open("w", encoding="utf-8-sig", newline="") as file:
-        writer = csv.writer(file)
+    with table_writer(path) as write_line:
         columns = [column for system in report.systems for column in (system, f"{system}_errors")]
-        writer.writerow(["id", "speaker", "reference", "words", *columns])
+        write_line(["id", "speaker", "reference", "words", *columns])
         for row in rows:
             utterance = score_row(row, normalize)
-            cells = [*map(_inert, (row.id, row.speaker or "", utterance.reference)), utterance.words]
+            cells = [row.id, row.speaker, utterance.reference, utterance.words]
             for output in map(utterance.output, report.systems):
-                cells += [_inert(output.text), output.edits.errors]
-            writer.writerow(cells)
+                cells += [output.text, output.edits.errors]
+            write_line(cells)
 
 
 def _system_lines(suite: Suite) -> Iterator[Cells]:
     def line(name: str, system: str, werr: dict[str, float | None]) -> Cells:
         reductions = {f"werr_{key}": value for key, value in werr.items() if system == "corrected"}
-        return {"set": _inert(name), "system": system, "normalizer": suite.normalizer, **reductions}
+        return {"set": inert(name), "system": system, "normalizer": suite.normalizer, **reductions}
 
     for name, report in suite.reports.items():
         shared = {key: getattr(report, key) for key in SET_COLUMNS}
@@ -85,8 +83,3 @@ def _correction_cells(report: Report) -> Cells:
         cells["calibration_error"] = calibration.error
         cells["mean_confidence"], cells["share_right"] = calibration.mean_confidence, calibration.share_right
     return cells
-
-
-def _inert(text: str) -> str:
-    """Keep a spreadsheet from running the text as a formula."""
-    return f"'{text}" if text.startswith(FORMULA_STARTS) else text

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from contextlib import ExitStack
-from hashlib import file_digest
 from pathlib import Path
 from urllib.parse import quote
 
@@ -12,11 +11,11 @@ from wl.scoring.normalize import normalizer_named
 from wl.scoring.report import Report
 from wl.scoring.units import units
 from wl.scoring.utterance import SYSTEMS, score_row
-from wl.storage.files import read_record, replacing, write_record
-from wl.storage.guard import OutputKind
+from wl.storage.files import replacing
+from wl.storage.guard import OutputKind, is_recorded, record_digests
 
-RECORD_NAME = ".wl-trn.json"  # digests of what wl wrote: nothing in a trn file tells it from a user's own
-TRN_FILE = OutputKind("a trn file", lambda path: _digest(path) in _recorded(path.parent))
+RECORD_NAME = ".wl-trn.json"
+TRN_FILE = OutputKind("a trn file", lambda path: is_recorded(path, path.parent / RECORD_NAME))
 
 
 def trn_paths(folder: Path, systems: Iterable[str] = SYSTEMS) -> dict[str, Path]:
@@ -38,21 +37,10 @@ def write_trn(folder: Path, rows: Iterable[Row], report: Report) -> None:
                 file.write(f"{' '.join(units(text))} ({label})\n")  # sclite counts what stands between spaces
         for file in files.values():
             file.close()
-        # Recorded before they take their places, so a crash leaves no file that a rerun would refuse.
-        write_record(folder / RECORD_NAME, {"sha256": sorted({*_recorded(folder), *map(_digest, partials.values())})})
+        record_digests(partials.values(), folder / RECORD_NAME)
 
 
 def _label(row: Row) -> str:
     """sclite takes what stands before the first `-` or `_` as the speaker, and allows no spaces or brackets."""
     speaker = quote(row.speaker or UNKNOWN_SPEAKER, safe="").replace("-", "%2D").replace("_", "%5F")
     return f"{speaker}-{quote(row.id, safe='')}"
-
-
-def _recorded(folder: Path) -> list[str]:
-    record = folder / RECORD_NAME
-    return read_record(record).get("sha256", []) if record.exists() else []
-
-
-def _digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return file_digest(file, "sha256").hexdigest()

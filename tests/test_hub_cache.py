@@ -60,9 +60,10 @@ def test_offline_the_missing_file_is_named(hub, pattern):
         pretrained.fetch_weights("someone/model")
 
 
-def test_offline_a_file_that_a_model_need_not_have_stops_nothing(hub):
+def test_offline_a_file_that_a_model_need_not_have_is_named_and_stops_nothing(hub, capsys):
     removed = hub("generation_config.json", online=False)
     assert pretrained.fetch_weights("someone/model") == removed.parent
+    assert "did not supply generation_config.json" in capsys.readouterr().err
 
 
 def test_a_folder_with_no_tokenizer_is_refused(tiny_llm, tmp_path):

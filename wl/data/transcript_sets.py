@@ -46,7 +46,7 @@ def read_set(source: Source, unnamed: str) -> TranscriptSet:
     """`unnamed` is what messages call transcripts that come from no file."""
     if not isinstance(source, Path | str):
         items = list(source)
-        rows = [item if isinstance(item, Row) else Row(str(at), text=item) for at, item in enumerate(items, 1)]
+        rows = [item if isinstance(item, Row) else Row(str(at), text=str(item)) for at, item in enumerate(items, 1)]
         return TranscriptSet(unnamed, Layout.NAMED if rows == items else Layout.ORDERED, rows)
     path = Path(source)
     found = _folder(path) if path.is_dir() else _file(path)

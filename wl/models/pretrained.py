@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Iterable, Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from torch import Tensor
 from transformers.utils.logging import disable_progress_bar
 
 from wl.data.tensors import open_tensors
+from wl.runtime.progress import notify
 from wl.schema.errors import WlError
 
 SETTINGS_FILES = ("*.json", "*.txt", "*.model")
@@ -22,6 +24,9 @@ USUAL_FILES = ("generation_config.json", "tokenizer_config.json")  # they change
 WEIGHTS_INDEX = "model.safetensors.index.json"
 HUB_ADVICE = "check the name and the connection, and run `hf auth login` if it is private or gated"
 NO_PICKLES = "pickled ones can run code: convert it, or choose another"
+
+
+_notify_once = cache(notify)
 
 
 def fetch(name: str | Path, patterns: Sequence[str] = MODEL_FILES) -> Path:
@@ -37,13 +42,14 @@ def fetch(name: str | Path, patterns: Sequence[str] = MODEL_FILES) -> Path:
     try:
         revision = cached.name if cached else None
         folder = Path(snapshot_download(str(name), allow_patterns=list(patterns), revision=revision))
-    except GatedRepoError as error:
-        raise WlError(f"{name} is gated: accept its terms on huggingface.co, then run `hf auth login`") from error
     except (HfHubHTTPError, HFValidationError, LocalEntryNotFoundError) as error:
-        if not cached or patterns not in (MODEL_FILES, SETTINGS_FILES):
+        if cached and patterns in (MODEL_FILES, SETTINGS_FILES):
+            folder = cached  # it may serve as it is; if not, `fetch_weights` names what it lacks
+        elif isinstance(error, GatedRepoError):
+            raise WlError(f"{name} is gated: accept its terms on huggingface.co, then run `hf auth login`") from error
+        else:
             cause = f"is only partly cached ({str(error).splitlines()[0]})" if cached else "is not a folder"
             raise WlError(f"{name} {cause}, and the hub did not supply it: {HUB_ADVICE}") from error
-        folder = cached  # it may serve as it is; if not, `fetch_weights` names what it lacks
     if patterns == SETTINGS_FILES and not (folder / "config.json").exists():
         raise WlError(f"{name} lacks config.json, and the hub did not supply it: {HUB_ADVICE}")
     return folder
@@ -59,6 +65,9 @@ def fetch_weights(name: str) -> Path:
         remedy = "copy it again" if Path(name).is_dir() else f"the hub did not supply the rest: {HUB_ADVICE}"
         pickles = f". If it has no safetensors weights at all: {NO_PICKLES}" if "model.safetensors" in lacking else ""
         raise WlError(f"{name} lacks {', '.join(lacking)}; {remedy}{pickles}")
+    for file in USUAL_FILES if not Path(name).is_dir() else ():
+        if not (folder / file).exists():
+            _notify_once(f"{name}: the hub did not supply {file}, so default settings stand in for it")
     return folder
 
 

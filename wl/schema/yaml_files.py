@@ -19,7 +19,7 @@ def read_yaml(path: Path) -> dict[str, Any]:
         raise WlError(f"{path}: expected `key: value` lines")
     lines: dict[str, int] = {}  # by dotted key, so that `train.seed` and `seed` under `train` are one
 
-    def note_keys(node: yaml.Node, prefix: str, parents: tuple[yaml.Node, ...]) -> None:
+    def note_keys(node: yaml.Node | None, prefix: str, parents: tuple[yaml.Node | None, ...]) -> None:
         for key, value in node.value if isinstance(node, yaml.MappingNode) and node not in parents else ():
             name, line = f"{prefix}{key.value}", key.start_mark.line + 1
             if name in lines:

@@ -22,9 +22,15 @@ def with_ids_read(one: TranscriptSet, other: TranscriptSet) -> tuple[TranscriptS
     sides = [one, other]
     for at in (0, 1, 0):  # the ids of either can show those of the other
         side, partner = sides[at], sides[1 - at]
-        if side.layout is Layout.LINES and (_names_rows_of(side, partner) or _starts_with_codes(side)):
+        if side.layout is not Layout.LINES:
+            continue
+        is_one_recording = partner.layout is Layout.RECORDINGS and len(partner.rows) == 1  # codes are then speakers
+        if _names_rows_of(side, partner) or (not is_one_recording and _starts_with_codes(side)):
             _refuse_titles(side)
-            sides[at] = as_named(side)
+            try:
+                sides[at] = as_named(side)
+            except WlError as error:
+                raise WlError(f"{error}; if these are not ids, pass --pair-by line or --pair-by file") from None
     for side, partner in (sides, sides[::-1]):
         if side.layout is Layout.LINES and _could_have_ids(side, partner):
             raise WlError(

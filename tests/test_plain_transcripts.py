@@ -142,6 +142,7 @@ def test_ids_are_told_from_words(written, said, words):
         (["bob b", "ann a"], ["ann a", "bob b"], "cannot tell whether.*'bob'", "id", 2),
         (["4 5 6", "7 8 9"], ["4 5 6", "7 8 9"], "cannot tell whether", "line", 6),
         (["a b", "c", "d"], ["a", "b c d"], "hyp.txt has 3 lines, but ref.txt has 2 lines", "file", 4),
+        (["a b"], ["SPEAKER_00: a", "SPEAKER_00: b"], "duplicate id", "file", 2),
         (["a", "", "a b"], ["a", "a b", ""], "line 2 is blank in only one", "line", 3),
         (["u1 a", "u2 b"], ["intro c", "u1 a", "u2 b"], "ref.txt, line 1: starts with 'intro'", "id", 3),
     ],

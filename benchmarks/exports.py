@@ -1,4 +1,4 @@
-"""The WER of a run's exports, each in its own library with that library's defaults, beside the same Whisper's in wl.
+"""The WER of a run's exports, each in its own library, beside the same Whisper's in wl. faster-whisper is in int8.
 
 python -m benchmarks.exports run corpus/test.jsonl --count 130
 """

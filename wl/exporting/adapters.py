@@ -38,8 +38,8 @@ def write_adapters(run: Run, config: Config, folder: Path) -> Exported:
     obstacle = _why_no_llm_adapter(config)
     if not has_whisper:
         if obstacle:
-            whisper = "was tuned in full, which --format transformers takes" if config.decoder.enabled else "is untuned"
-            raise WlError(f"{run.folder} has no adapter that peft can run: its Whisper {whisper}, and {obstacle}")
+            state = "was tuned in full, which --format transformers takes" if config.decoder.enabled else "is untuned"
+            raise WlError(f"{run.folder} has no adapter that peft can run: its Whisper {state}, and {obstacle}")
         return _write_llm(run, config, folder)
 
     whisper = restored(run, config).whisper

@@ -11,8 +11,7 @@ from wl.scoring.units import RATE_NAMES
 PART_NAMES = {"decoder": "tuned Whisper", "llm": "tuned LLM"}
 FROZEN_ENCODER = (
     "Warning: its encoder was frozen, so the decoder was tuned on the frames of speech alone, and other libraries "
-    "show it 30 s of padding too. Expect many more errors than in wl; to avoid them, train with "
-    "decoder.tune_encoder=true."
+    "show it the padding too. That can raise its WER, so measure it there, or train with decoder.tune_encoder=true."
 )
 ONE_CLIP = (
     "Give it one utterance at a time. Tuned on single clips, it can stop after the first of several, "

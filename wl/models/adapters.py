@@ -11,11 +11,17 @@ from wl.data.tensors import read_notes, read_tensors, write_tensors
 from wl.schema.errors import WlError
 
 
+def lora_config(rank: int, targets: str | list[str]) -> Any:
+    from peft import LoraConfig  # slow to import
+
+    return LoraConfig(r=rank, lora_alpha=2 * rank, target_modules=targets)
+
+
 def add_lora(model: Any, rank: int, targets: str) -> None:
     """Add LoRA to the linear layers whose full names match `targets`, and freeze the rest."""
-    from peft import LoraConfig, inject_adapter_in_model  # slow to import
+    from peft import inject_adapter_in_model
 
-    inject_adapter_in_model(LoraConfig(r=rank, lora_alpha=2 * rank, target_modules=targets), model)
+    inject_adapter_in_model(lora_config(rank, targets), model)
     for module in model.modules():
         if hasattr(module, "cast_input_dtype_enabled"):
             module.cast_input_dtype_enabled = False  # autocast would only cast it back

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from wl.correction.job import correct as correct
     from wl.data.corpora import prepare as prepare
     from wl.data.readers import read_rows as read_rows
+    from wl.exporting.job import export as export
     from wl.scoring.report import evaluate as evaluate
     from wl.synthesis.corpus import synth as synth
     from wl.training.distillation import distill as distill
@@ -29,6 +30,7 @@ _HOMES = {
     "correct": "correction.job",
     "distill": "training.distillation",
     "evaluate": "scoring.report",
+    "export": "exporting.job",
     "load": "correction.corrector",
     "nbest": "asr.generation",
     "prepare": "data.corpora",

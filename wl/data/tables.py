@@ -4,6 +4,7 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
@@ -15,14 +16,26 @@ from wl.schema.errors import WlError
 from wl.schema.limits import MAX_LINE_BYTES
 
 SEPARATORS = ",\t;|"
+SUFFIX_SEPARATORS = {".csv": ",", ".tsv": "\t"}
 HEADER_WITHIN_LINES = 20
 MAX_HEADER_CHARACTERS = 100_000
 RANKED_COLUMN = re.compile(r"hyp(?:othesis)?[ _-]?(\d{1,4})", re.IGNORECASE)
 DECIMAL_COMMA = re.compile(r"\d+,\d+")
+FORMULA = re.compile(r"'*(?:\s*[-=+@]|[\t\r])")  # with any apostrophes, so that adding one can always be undone
+JSON_COLUMNS = ("confidence", "parts", "encoder_hypotheses", "reference_removed")  # of `wl correct`'s own tables
 
 
-def table_records(path: Path) -> Iterator[Located]:
-    header_line, separator, columns = _find_header(path)
+def inert(text: str) -> str:
+    """Keep a spreadsheet from running the text as a formula."""
+    return f"'{text}" if FORMULA.match(text) else text
+
+
+def table_records(path: Path, text_suffices: bool = False) -> Iterator[Located]:
+    """`text_suffices` for a table of plain transcripts, which names no audio or hypotheses."""
+    header_line, separator, columns = _find_header(path, text_suffices)
+    if not _known_columns(columns, text_suffices):
+        wanted = "a `text`" if text_suffices else "an `audio`"
+        raise WlError(f"{path}: not JSON rows, nor a table with a header that names {wanted} or `hypotheses` column")
     if repeated := [name for name, count in Counter(columns).items() if name and count > 1]:
         raise WlError(f"{path}, line {header_line}: two columns are named {repeated[0]!r}")
     keys = field_keys(tuple(columns))
@@ -41,6 +54,8 @@ def table_records(path: Path) -> Iterator[Located]:
             if not any(map(record.get, content)) and ("audio" in keys or len(cells) < len(columns)):
                 raise ValueError("no audio or text; remove totals and notes from the table")
             _gather_hypotheses(record, keys.get("hypotheses"), ranked)
+            if "corrected" in keys:
+                _parse_own_columns(record)
         except ValueError as error:
             raise WlError(f"{path}, line {number}: {error}") from None
         for key in times:
@@ -51,7 +66,12 @@ def table_records(path: Path) -> Iterator[Located]:
         yield f"line {number}", record
 
 
-def _find_header(path: Path) -> tuple[int, str, list[str]]:
+def has_header(path: Path) -> bool:
+    """Outside a .tsv file, one name such as "Transcript" is more likely a title or a sentence."""
+    return _known_columns(_find_header(path, True)[2], True) > (path.suffix.lower() != ".tsv")
+
+
+def _find_header(path: Path, text_suffices: bool) -> tuple[int, str, list[str]]:
     """The header is the line, and the separator, that name the most fields; titles above it are passed over."""
     csv.field_size_limit(MAX_LINE_BYTES)
     candidates = [
@@ -60,16 +80,14 @@ def _find_header(path: Path) -> tuple[int, str, list[str]]:
         if len(line) < MAX_HEADER_CHARACTERS
         for separator in SEPARATORS
     ]
-    header = max(candidates, key=lambda candidate: _known_columns(candidate[2]), default=None)
-    if header is None or not _known_columns(header[2]):
-        raise WlError(f"{path}: not JSON rows, nor a table with a header that names an `audio` or `hypotheses` column")
-    return header
+    return max(candidates, key=lambda candidate: _known_columns(candidate[2], text_suffices), default=(0, "", []))
 
 
-def _known_columns(columns: list[str]) -> int:
+def _known_columns(columns: list[str], text_suffices: bool) -> int:
     fields = field_keys(tuple(columns)).keys()
     ranked = sum(bool(RANKED_COLUMN.fullmatch(name)) for name in columns)
-    return len(fields) + ranked if ranked or fields & {"audio", "hypotheses", "corrected"} else 0
+    has_content = ranked or fields & {"audio", "hypotheses", "corrected"} or (text_suffices and "text" in fields)
+    return len(fields) + ranked if has_content else 0
 
 
 def _split_rows(path: Path, header_line: int, separator: str, common_voice: bool) -> Iterator[tuple[int, list[str]]]:
@@ -98,7 +116,9 @@ def _split(line: str, separator: str) -> list[str]:
 
 
 def _stripped(cells: Iterable[str]) -> list[str]:
-    return [cell.strip() for cell in cells]
+    """Without the apostrophe that `inert` adds, too."""
+    stripped = (cell.strip() for cell in cells)
+    return [cell[1:] if cell.startswith("'") and FORMULA.match(cell) else cell for cell in stripped]
 
 
 def _name_cells(cells: list[str], columns: list[str], separator: str) -> Record:
@@ -107,6 +127,15 @@ def _name_cells(cells: list[str], columns: list[str], separator: str) -> Record:
     if len(cells) < len(columns) and any(cell.count('"') % 2 for cell in cells):
         raise ValueError("a quoted cell runs over several lines; keep each row of a TSV file on one")
     return {name: cell for name, cell in zip(columns, cells, strict=False) if name}
+
+
+def _parse_own_columns(record: Record) -> None:
+    for key in record.keys() & JSON_COLUMNS:
+        if not record[key]:
+            del record[key]
+            continue
+        with suppress(ValueError):  # then it is the user's own column
+            record[key] = from_json(record[key])
 
 
 def _gather_hypotheses(record: Record, key: str | None, ranked: list[str]) -> None:

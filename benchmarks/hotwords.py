@@ -72,7 +72,7 @@ def as_prompt(whisper: Whisper, language: str, hotwords: Sequence[str]) -> Recog
 
 def print_row(name: str, rows: Sequence[Row], texts: Sequence[str], hotwords: Hotwords, seconds: float) -> None:
     errors = hotword_errors(hotwords, [basic(row.text or "") for row in rows], map(basic, texts))
-    listed, other = (f"{100 * part.errors / part.words:.2f} ({part.errors} of {part.words:,})" for part in errors)
+    listed, other = (f"{part.wer:.2f} ({part.errors} of {part.words:,})" for part in errors.values())
     print(f"| {name} | {listed} | {other} | {seconds:.0f} |", flush=True)
 
 

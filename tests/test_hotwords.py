@@ -20,6 +20,7 @@ from wl.data.word_lists import read_hotwords
 from wl.scoring.hotword_errors import hotword_errors
 from wl.scoring.hotwords import Hotwords
 from wl.scoring.normalize import basic
+from wl.scoring.tables import markdown
 
 NAMES = ["OpenAI", "Ann", "Don", "New York", "C++", ".NET", "ibuprofen", "Maybe", "Žofie", "北京大学", "vitamin B12"]
 
@@ -75,7 +76,10 @@ def test_a_bad_list_is_refused_with_its_cause(tmp_path, content, complaint):
 
 def test_errors_are_split_between_listed_and_other_words():
     references, outputs = ["fly ann to new york", "the end"], ["fly an to new york now", "the don end"]
-    assert hotword_errors(Hotwords(NAMES), references, outputs) == ((2, 3), (1, 4))
+    report = wl.evaluate(outputs, reference=references, hotwords=NAMES)
+    rates = report.hotwords["first_pass"]
+    assert [(rate.errors, rate.words) for rate in rates.values()] == [(2, 3), (1, 4)]
+    assert "| first pass | 66.67 (2 of 3) | 25.00 (1 of 4) |" in markdown(report)
 
 
 def test_a_search_refunds_whole_hotwords_and_nothing_else(tiny_whisper):
@@ -127,7 +131,7 @@ def test_real_speech_gets_more_of_the_listed_names_right():
             NbestSettings(asr="openai/whisper-tiny", encoder=None, language="en", n=5, hotwords=hotwords)
         )
         texts = [result.hypotheses[0].text for result in first_pass.recognise(list(load_clips(rows)))]
-        return hotword_errors(Hotwords(listed), [basic(row.text) for row in rows], map(basic, texts))
+        return hotword_errors(Hotwords(listed), [basic(row.text) for row in rows], map(basic, texts)).values()
 
     (missed, other), (missed_before, other_before) = errors(listed), errors(None)
     assert missed.errors < missed_before.errors / 2

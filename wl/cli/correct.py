@@ -4,6 +4,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from wl.cli.options import HotwordsFile
+
 
 class Control(StrEnum):
     features = "features"
@@ -12,11 +14,14 @@ class Control(StrEnum):
 
 def correct(
     data: Annotated[Path, Argument(metavar="DATA", help="A manifest of clips, an n-best dataset, or any n-best file.")],
-    model: Annotated[str, Option(metavar="RUN", help="A folder made by `wl train`, or a hub id.")],
     out: Annotated[
         str,  # a Path would drop the slash that shows that a folder was meant
         Option("--out", "-o", metavar="FILE", help="The corrected rows: JSON Lines, .csv or .tsv. A rerun continues."),
     ],
+    model: Annotated[
+        str | None, Option(metavar="RUN", help="A folder made by `wl train`, or a hub id. --hotwords needs none.")
+    ] = None,
+    hotwords: HotwordsFile = None,
     all_parts: Annotated[
         bool, Option("--all-parts", help="Also run parts that earned no weight, so that `wl evaluate` shows them.")
     ] = False,
@@ -28,7 +33,7 @@ def correct(
     encoder: Annotated[str | None, Option(help="Where the run's encoder is, if it has moved.")] = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace output made from other input.")] = False,
 ) -> None:
-    """Correct clips or n-best lists with a trained run.
+    """Correct clips or n-best lists with a trained run, a list of hotwords, or both.
 
     \b
     Example:
@@ -43,6 +48,7 @@ def correct(
         llm=llm,
         encoder=encoder,
         all_parts=all_parts,
+        hotwords=hotwords,
         control=control.value if control else None,
         overwrite=overwrite,
     )

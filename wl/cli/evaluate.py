@@ -1,5 +1,6 @@
 import json
 from collections.abc import Iterable
+from functools import partial
 from itertools import cycle
 from pathlib import Path
 from typing import Annotated, Literal
@@ -25,6 +26,9 @@ def evaluate(
         typer.Option(help="Whether text files hold `id text`, one utterance a line, or one recording, if unclear."),
     ] = None,
     normalizer: Annotated[NormalizerName, typer.Option(help="What does not count as an error.")] = "basic",
+    hotwords: Annotated[
+        Path | None, typer.Option(help="One word or phrase a line. Errors on these and on other words are shown apart.")
+    ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
     as_markdown: Annotated[bool, typer.Option("--markdown", help="Print Markdown tables.")] = False,
     as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV, one line a system.")] = False,
@@ -60,7 +64,7 @@ def evaluate(
         raise WlError(f"{repeated[0]} is given twice")
     if reference and len(reference) not in (1, len(rows)):
         raise WlError(f"give one --reference, or one for each of the {len(rows)} test sets")
-    inputs = [*rows, *(reference or [])]
+    inputs = [*rows, *(reference or []), hotwords]
     if html:
         check_output(html, page.REPORT_PAGE, taken=(*inputs, utterances, trn))
     if utterances:
@@ -69,7 +73,8 @@ def evaluate(
         check_output(path, TRN_FILE, taken=(*inputs, html, utterances))
 
     sets = zip(rows, cycle(reference or [None]))
-    suite = Suite({str(path): score(path, normalizer, reference=said, pair_by=pair_by) for path, said in sets})
+    scored = partial(score, normalizer=normalizer, pair_by=pair_by, hotwords=hotwords)
+    suite = Suite({str(path): scored(path, reference=said) for path, said in sets})
     report = suite.reports[str(rows[0])]
 
     def scored_rows() -> Iterable[Row]:

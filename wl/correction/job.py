@@ -14,6 +14,7 @@ from wl.data.jsonl import write_rows
 from wl.data.readers import holds_lists, iter_rows, read_clips
 from wl.data.table_output import write_table
 from wl.data.tables import SUFFIX_SEPARATORS
+from wl.data.word_lists import WordList
 from wl.runtime import ranks
 from wl.runtime.batching import map_batched
 from wl.runtime.hardware import best_device
@@ -40,12 +41,13 @@ CORRECTED_ROWS = OutputKind("a file of corrected rows", _opens_with_a_corrected_
 
 def correct(
     data: Path | str,
-    model: Path | str,
+    model: Path | str | None,
     out: Path | str,
     *,
     llm: str | None = None,
     encoder: str | None = None,
     all_parts: bool = False,
+    hotwords: WordList | None = None,
     control: Control | None = None,
     overwrite: bool = False,
 ) -> Path:
@@ -58,7 +60,7 @@ def correct(
         raise WlError(f"{out} is a folder; give a file name for the corrected rows")
     out = Path(out)
     check_output(out, CORRECTED_ROWS, taken=[data])
-    corrector = load(model, llm=llm, encoder=encoder, all_parts=all_parts)
+    corrector = load(model, llm=llm, encoder=encoder, all_parts=all_parts, hotwords=hotwords)
     if dataset := Dataset.open(data, corrector.run.language) if holds_lists(data) else None:
         corrector.check(dataset)
         rows, stamps = dataset.rows, []
@@ -71,6 +73,7 @@ def correct(
     # The record stays after the job, so that a later one can tell whether `out` is its own.
     folder = out.with_name(f".{out.name}.work")
     settings = {"input": digest([*rows, *stamps]), "run": corrector.run.digest, "parts": all_parts, "control": control}
+    settings["hotwords"] = corrector.hotwords and digest(corrector.hotwords)
     refusal = f"{out} was made from other input or settings; choose another name, or pass --overwrite"
     state = [out.exists() and out.stat().st_size > 0, folder.exists(), (folder / "chunks").exists()]
     exists, begun, unfinished = ranks.gather(state)[0]

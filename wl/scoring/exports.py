@@ -3,6 +3,7 @@
 import csv
 import io
 from collections.abc import Iterable, Iterator
+from dataclasses import asdict
 from pathlib import Path
 
 from wl.data.table_output import table_writer
@@ -22,6 +23,7 @@ SYSTEM_COLUMNS = (
     *(*COMPARISON_COLUMNS, "change_low", "change_high", "resampled_by", "werr_vs_first_pass", "werr_vs_oracle"),
     *("werr_vs_best_untrained", "best_untrained", "calibration_error", "mean_confidence", "share_right", "unit"),
 )
+HOTWORD_COLUMNS = tuple(f"{kind}_{key}" for kind in ("listed", "other") for key in ("errors", "words", "wer"))
 UTTERANCES_CSV = OutputKind(
     "a table of utterances", opens_with("\ufeff" r"id,speaker,reference,words(,(\w+),\2_errors)+\r\n")
 )
@@ -32,7 +34,8 @@ Cells = dict[str, object]
 def systems_csv(suite: Suite) -> str:
     """One line for each set and system; with several sets, their means follow."""
     text = io.StringIO()
-    writer = csv.DictWriter(text, SYSTEM_COLUMNS, lineterminator="\n")
+    has_hotwords = any(report.hotwords for report in suite.reports.values())
+    writer = csv.DictWriter(text, SYSTEM_COLUMNS + HOTWORD_COLUMNS * has_hotwords, lineterminator="\n")
     writer.writeheader()
     for line in _system_lines(suite):
         writer.writerow({key: round(cell, 4) if isinstance(cell, float) else cell for key, cell in line.items()})
@@ -62,6 +65,8 @@ def _system_lines(suite: Suite) -> Iterator[Cells]:
         shared = {key: getattr(report, key) for key in SET_COLUMNS}
         for system, score in report.systems.items():
             cells = line(name, system, report.werr) | shared | _score_cells(score)
+            for kind, rate in report.hotwords[system].items() if report.hotwords else ():
+                cells |= {f"{kind}_{key}": value for key, value in asdict(rate).items()}
             yield cells | _correction_cells(report) if system == "corrected" else cells
     if len(suite.reports) > 1:
         for system, wer in suite.mean_wer.items():

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from rapidfuzz.distance import Levenshtein
 
@@ -10,20 +10,38 @@ from wl.scoring.hotwords import Hotwords
 from wl.scoring.units import units
 
 
-class Part(NamedTuple):
+@dataclass(frozen=True)
+class Rate:
     errors: int
     words: int
+    wer: float | None  # None where there are no such words
 
 
-def hotword_errors(hotwords: Hotwords, references: Iterable[str], outputs: Iterable[str]) -> tuple[Part, Part]:
-    """For listed words, then the others. An error belongs to the word that was said, or else to the one inserted."""
-    errors, words = Counter[bool](), Counter[bool]()
-    for reference, output in zip(references, outputs, strict=True):
-        said, written = _is_listed(hotwords, reference), _is_listed(hotwords, output)
-        words.update(said)
+class HotwordTally:
+    """An error belongs to the word that was said, or else to the one that was inserted."""
+
+    def __init__(self, hotwords: Hotwords) -> None:
+        self.hotwords, self._errors, self._words = hotwords, Counter[bool](), Counter[bool]()
+
+    def add(self, reference: str, output: str) -> None:
+        said, written = _is_listed(self.hotwords, reference), _is_listed(self.hotwords, output)
+        self._words.update(said)
         edits = Levenshtein.editops(units(reference), units(output))
-        errors.update(written[edit.dest_pos] if edit.tag == "insert" else said[edit.src_pos] for edit in edits)
-    return Part(errors[True], words[True]), Part(errors[False], words[False])
+        self._errors.update(written[edit.dest_pos] if edit.tag == "insert" else said[edit.src_pos] for edit in edits)
+
+    def rates(self) -> dict[str, Rate]:
+        counts = {"listed": (self._errors[True], self._words[True]), "other": (self._errors[False], self._words[False])}
+        return {
+            kind: Rate(errors, words, 100 * errors / words if words else None)
+            for kind, (errors, words) in counts.items()
+        }
+
+
+def hotword_errors(hotwords: Hotwords, references: Iterable[str], outputs: Iterable[str]) -> dict[str, Rate]:
+    tally = HotwordTally(hotwords)
+    for reference, output in zip(references, outputs, strict=True):
+        tally.add(reference, output)
+    return tally.rates()
 
 
 def _is_listed(hotwords: Hotwords, text: str) -> list[bool]:

@@ -9,10 +9,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from wl.data.readers import DATASET_ROWS, iter_rows
+from wl.data.word_lists import WordList, read_hotwords
 from wl.runtime.progress import progress
 from wl.schema.errors import WlError
 from wl.schema.rows import Row
 from wl.scoring.calibration import Calibration
+from wl.scoring.hotword_errors import HotwordTally, Rate
+from wl.scoring.hotwords import Hotwords
 from wl.scoring.normalize import normalizer_named
 from wl.scoring.tally import Tally, listing
 from wl.scoring.uncertainty import Interval, Resampler
@@ -69,6 +72,7 @@ class Report:
     oracle_by_length: list[float]  # the oracle's WER with lists cut to 1, 2, … hypotheses
     calibration: Calibration | None  # where rows have `confidence`
     notes: list[str]  # what a reader must know before trusting the figures
+    hotwords: dict[str, dict[str, Rate]] | None = None  # for each system, on `listed` and on `other` words
 
     @property
     def wers(self) -> dict[str, float]:
@@ -107,12 +111,17 @@ def reductions(wers: Mapping[str, float], untrained: str | None) -> dict[str, fl
 
 
 def evaluate(
-    rows: "Source", normalizer: str = "basic", *, reference: "Source | None" = None, pair_by: "PairBy | None" = None
+    rows: "Source",
+    normalizer: str = "basic",
+    *,
+    reference: "Source | None" = None,
+    pair_by: "PairBy | None" = None,
+    hotwords: WordList | None = None,
 ) -> Report:
     """Score every system that the rows hold against their references. Rows that hold their own are streamed.
 
     With `reference`, both sides may be plain transcripts, or lists of strings. `pair_by` says how they go together
-    where they do not show it.
+    where they do not show it. `hotwords` adds the WER on them and on other words.
     """
     normalize = normalizer_named(normalizer)
     origin = f"{rows}: " if isinstance(rows, Path | str) else ""
@@ -125,12 +134,17 @@ def evaluate(
         raise WlError("--pair-by needs --reference")
     elif isinstance(rows, Path | str):
         rows = _rows_with_progress(Path(rows))
-    tally = Tally()
+    tally, splits = Tally(), {}
+    if hotwords is not None:
+        listed = Hotwords(map(normalize, read_hotwords(hotwords)))
+        splits = {system: HotwordTally(listed) for system in SYSTEMS}
     for row in rows:
         if isinstance(row, str) or row.text is None:
             name = row if isinstance(row, str) else row.id
             raise WlError(f"{origin}row {name!r} has no reference (`text`) to score against; --reference can give it")
-        tally.add(row, score_row(row, normalize))
+        tally.add(row, scored := score_row(row, normalize))
+        for system, split in splits.items():
+            split.add(scored.reference, scored.output(system).text)
     if problem := _unscorable(tally, normalizer):
         raise WlError(origin + problem)
 
@@ -156,6 +170,7 @@ def evaluate(
         oracle_by_length=[100 * errors / words for errors in tally.oracle_errors()] if "oracle" in systems else [],
         calibration=Calibration.of(tally.confidences, tally.right) if tally.confidences else None,
         notes=pairing_notes + _notes(systems, tally),
+        hotwords={system: splits[system].rates() for system in systems} if splits else None,
     )
 
 

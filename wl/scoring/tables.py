@@ -9,6 +9,7 @@ import rich.console
 import rich.table
 
 from wl.scoring.calibration import Calibration
+from wl.scoring.hotword_errors import Rate
 from wl.scoring.report import Comparison, Report, Score
 from wl.scoring.suite import Suite
 from wl.scoring.uncertainty import Interval
@@ -40,10 +41,13 @@ class Summary(NamedTuple):
 def summarize(report: Report | Suite) -> Summary:
     if isinstance(report, Suite):
         heading = f"{_suite_rate(report)} % on {len(report.reports)} test sets, normalizer {report.normalizer}"
-        return Summary(heading, [_sets_table(report)], _suite_results(report), _suite_notes(report))
+        splits = [_hotwords_table(each, name) for name, each in report.reports.items() if each.hotwords]
+        return Summary(heading, [_sets_table(report), *splits], _suite_results(report), _suite_notes(report))
     speakers = f"{_count(report.speakers, 'speaker')}, " if report.speakers else ""
     size = f"{_count(report.utterances, 'utterance')}, {_count(report.words, UNIT_NOUNS[report.unit])}"
-    tables = [table for table in (_systems_table(report), *_comparison_tables(report)) if table.rows]
+    tables = [
+        table for table in (_systems_table(report), *_comparison_tables(report), _hotwords_table(report)) if table.rows
+    ]
     baselines = BASELINES | {"vs_best_untrained": _untrained_name(report)}
     results = [
         f"WERR against {baselines[key]}: {_percent(werr)} (raw: {_percent(report.raw_werr[key])})"
@@ -111,6 +115,14 @@ def _comparison_tables(report: Report) -> Iterator[Table]:
         comparisons = {SYSTEMS[system]: getattr(score, key) for system, score in report.systems.items()}
         rows = [[name, *cells(comparison)] for name, comparison in comparisons.items() if comparison]
         yield Table([f"against {BASELINES[key]}", *titles], rows)
+
+
+def _hotwords_table(report: Report, title: str = "system") -> Table:
+    def cell(rate: Rate) -> str:
+        return f"{BLANK if rate.wer is None else f'{rate.wer:.2f}'} ({rate.errors:,} of {rate.words:,})"
+
+    rows = [[SYSTEMS[system], *map(cell, rates.values())] for system, rates in (report.hotwords or {}).items()]
+    return Table([title, f"{RATE_NAMES[report.unit]} on listed words", "on other words"], rows)
 
 
 def _sets_table(suite: Suite) -> Table:

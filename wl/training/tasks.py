@@ -15,6 +15,7 @@ from wl.models.prefix_tree import Branches, PrefixTree
 from wl.runtime.hardware import batch_budget
 from wl.schema.config import Config
 from wl.schema.errors import WlError
+from wl.training.joining import sometimes_joined
 from wl.training.loop import Example
 from wl.training.memory import training_bytes_a_token
 
@@ -88,6 +89,8 @@ class WhisperTask:
 
     def loss(self, batch: Sequence[Example]) -> Tensor:
         decoder, checkpointing = self.config.decoder, self.config.train.checkpointing
+        if decoder.augment and self.tuned.padding_frames:
+            batch = sometimes_joined(batch, self.tuned.whisper.max_tokens)
         tree = PrefixTree.build([each.tokens for each in batch], self.tuned.embeddings.device)
         frames = self.tuned.frames([each.utterance for each in batch], checkpointing, decoder.augment)
         frames = _masked(frames, decoder.masking)

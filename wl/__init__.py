@@ -10,6 +10,7 @@ from wl.schema.errors import WlError
 from wl.schema.rows import Hypothesis, Row
 
 if TYPE_CHECKING:
+    from wl.alignment.job import align as align
     from wl.asr.generation import nbest as nbest
     from wl.correction.corrector import Corrector as Corrector
     from wl.correction.corrector import load as load
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "Corrector": "correction.corrector",
     "Transcriber": "transcription.transcriber",
+    "align": "alignment.job",
     "correct": "correction.job",
     "distill": "training.distillation",
     "evaluate": "scoring.report",

@@ -2,7 +2,7 @@
 
 import random
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -19,11 +19,13 @@ from wl.schema.rows import Row
 
 PAPER_DEFAULTS = {"asr": "openai/whisper-tiny", "spell_numbers": False}  # for its way of sampling
 DIGIT = re.compile(r"\d")
-REFERENCES_TO_TELL = 20  # fewer may lack digits by chance
+REFERENCES_TO_TELL, CHARACTERS_TO_TELL = 20, 3_000  # fewer may lack digits by chance
 SURVEY_STEP, MOST_SURVEYED = 16, 128  # clips
 
 
-def resolve_settings(given: Mapping[str, Any], rows: Sequence[Row], out: Path, given_lists: bool) -> NbestSettings:
+def resolve_settings(
+    given: Mapping[str, Any], references: Iterable[str], out: Path, given_lists: bool
+) -> NbestSettings:
     """Settle what was left open. A dataset that has been begun keeps what it began with."""
     begun = (stored_settings(out) or {}) if out.is_dir() else {}
     kept: dict[str, Any] = {key: begun[key] for key in ("asr", "encoder", "language", "spell_numbers") if key in begun}
@@ -36,7 +38,7 @@ def resolve_settings(given: Mapping[str, Any], rows: Sequence[Row], out: Path, g
         "asr": portable_name(chosen.asr),
         "encoder": encoder,
         "language": chosen.language and (language_code(chosen.language) or chosen.language),
-        "spell_numbers": _spells_numbers(rows) if chosen.spell_numbers is None else chosen.spell_numbers,
+        "spell_numbers": spells_numbers(references) if chosen.spell_numbers is None else chosen.spell_numbers,
     }
     if given_lists:
         if encoder is None:
@@ -45,9 +47,10 @@ def resolve_settings(given: Mapping[str, Any], rows: Sequence[Row], out: Path, g
     return chosen.updated(changes)
 
 
-def _spells_numbers(rows: Sequence[Row]) -> bool:
-    references = [row.text for row in rows if row.text]
-    return len(references) >= REFERENCES_TO_TELL and not any(map(DIGIT.search, references))
+def spells_numbers(references: Iterable[str]) -> bool:
+    texts = list(filter(None, references))
+    enough = len(texts) >= REFERENCES_TO_TELL or sum(map(len, texts)) >= CHARACTERS_TO_TELL
+    return enough and not any(map(DIGIT.search, texts))
 
 
 def check_languages(first_pass: FirstPass, rows: Sequence[Row]) -> None:

@@ -7,7 +7,7 @@ import typer
 
 from wl.cli.failures import explained
 
-COMMANDS = ("demo", "prepare", "synth", "nbest", "train", "correct", "evaluate", "transcribe", "distill")
+COMMANDS = ("demo", "prepare", "synth", "align", "nbest", "train", "correct", "evaluate", "transcribe", "distill")
 
 app = typer.Typer(
     help="Two-pass speech recognition: Whisper proposes, a LLaMA that hears the audio corrects.",

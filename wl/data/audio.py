@@ -1,8 +1,11 @@
 """Audio files and rows in, float32 mono samples at 16 kHz out."""
 
+import hashlib
+import sys
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
 from functools import lru_cache
 from itertools import groupby
 from pathlib import Path
@@ -18,6 +21,12 @@ from wl.schema.limits import CLIP_TOLERANCE_SECONDS, MAX_CLIP_SECONDS
 from wl.schema.rows import Row
 
 WARM_UP_SECONDS = 0.5  # after a seek, a lossy decoder needs some audio before its output is right
+DIGEST_BLOCKS, DIGEST_BLOCK_BYTES = 64, 65_536
+SURELY_SHORT_SECONDS = 20.0  # a header may understate the length, though not by half
+
+
+class ClipTooLongError(WlError):
+    pass
 
 
 def stream_audio(path: Path) -> Iterator[np.ndarray]:
@@ -44,7 +53,7 @@ def load_clips(rows: Sequence[Row]) -> Iterator[np.ndarray | WlError]:
                     reader = reader or _ClipReader(path, stack.enter_context(open_track(path)))
                     clip: np.ndarray | WlError = reader.clip(row)
                 except WlError as error:
-                    clip = WlError(f"id {row.id}: {error}")
+                    clip = type(error)(f"id {row.id}: {error}")
                 yield clip
 
 
@@ -53,6 +62,53 @@ def load_clip(row: Row) -> np.ndarray:
     if isinstance(clip, WlError):
         raise clip
     return clip
+
+
+def read_ahead(batches: Sequence[Sequence[Row]]) -> Iterator[list[np.ndarray | WlError]]:
+    """`load_clips` for each batch, decoded while the one before is in use."""
+    with ThreadPoolExecutor(1) as reader:
+        coming = reader.submit(list, load_clips(batches[0]))
+        for rows in batches[1:]:
+            ready, coming = coming.result(), reader.submit(list, load_clips(rows))
+            yield ready
+        yield coming.result()
+
+
+def stream_row(row: Row) -> Iterator[np.ndarray]:
+    """A row's samples, however many they are, block by block."""
+    assert row.audio is not None
+    first = round((row.start or 0) * SAMPLE_RATE)
+    count = sys.maxsize if row.end is None else round(row.end * SAMPLE_RATE) - first
+    with open_track(row.audio) as track, explained(track.name):
+        yield from _cut(_mono(track.blocks(), row.channel), first, count)
+        if track.losses:
+            notify(describe_losses(track.name, track.losses))
+
+
+def is_too_long(row: Row) -> bool:
+    """Whether `load_clip` would refuse it for its length. Most rows show that they are short without being decoded."""
+    if row.end is not None and row.end - (row.start or 0) <= MAX_CLIP_SECONDS:
+        return False
+    with suppress(WlError):
+        if row.audio and row.end is None:
+            with open_track(row.audio) as track:
+                if 0 < track.stated_seconds <= (row.start or 0) + SURELY_SHORT_SECONDS:
+                    return False
+    return isinstance(next(load_clips([row])), ClipTooLongError)
+
+
+def file_digest(path: Path) -> str:
+    """Knows a recording under any name or date. Of a file over 4 MiB, it reads that much, evenly spread."""
+    with explained(str(path)):
+        if not path.is_file():
+            raise ValueError("not a regular file" if path.exists() else "No such file or directory")
+        size = path.stat().st_size
+        state = hashlib.sha256(str(size).encode())
+        with path.open("rb") as file:
+            for offset in range(0, size, max(DIGEST_BLOCK_BYTES, size // DIGEST_BLOCKS)):
+                file.seek(offset)
+                state.update(file.read(DIGEST_BLOCK_BYTES))
+    return state.hexdigest()[:16]
 
 
 def spool_unseekable(rows: Sequence[Row]) -> dict[int, np.ndarray]:
@@ -113,9 +169,9 @@ class _ClipReader:
 
     def _too_long(self, seconds: float) -> WlError:
         length = f"{seconds:,.2f} s long, " if seconds > MAX_CLIP_SECONDS else ""  # a header may omit or misstate it
-        return WlError(
+        return ClipTooLongError(
             f"{self.path}: the clip is {length}over the limit of {MAX_CLIP_SECONDS:g} s; "
-            "cut it with start and end, or use `wl transcribe`"
+            "cut it with start and end or with `wl align`, or use `wl transcribe`"
         )
 
 

@@ -16,6 +16,11 @@ def write_shard(path: Path, features: Mapping[str, Tensor], notes: Any) -> None:
     write_tensors(path, {KEY_PREFIX + id: tensor for id, tensor in features.items()}, notes)
 
 
+def read_features(shard: Path, id: str) -> Tensor:
+    with open_tensors(shard) as file:
+        return file.get_tensor(KEY_PREFIX + id).clone()  # a view would keep the whole shard mapped
+
+
 class FeatureStore:
     """Features by row id. Only the index stays in memory."""
 
@@ -33,5 +38,4 @@ class FeatureStore:
         return self._index[id][1]
 
     def __getitem__(self, id: str) -> Tensor:
-        with open_tensors(self._index[id][0]) as file:
-            return file.get_tensor(KEY_PREFIX + id).clone()  # a view would keep the whole shard mapped
+        return read_features(self._index[id][0], id)

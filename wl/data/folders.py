@@ -7,7 +7,9 @@ from pathlib import Path
 from wl.data.kaldi_commands import read_command
 from wl.data.lines import numbered_lines
 from wl.data.records import Located, Record
+from wl.data.transcripts import SUBTITLE_FORMATS, TranscriptFinder, read_transcript
 from wl.schema.errors import WlError
+from wl.schema.limits import MAX_TEXT_CHARACTERS
 
 AUDIO_SUFFIXES = {
     *(".aac", ".aif", ".aiff", ".amr", ".au", ".caf", ".flac", ".m4a", ".m4b", ".mka", ".mp3", ".oga", ".ogg"),
@@ -23,15 +25,29 @@ def visible_files(folder: Path, suffixes: set[str]) -> list[Path]:
     return sorted(path for path in paths if path.suffix.lower() in suffixes and not path.is_dir())
 
 
-def audio_records(folder: Path) -> Iterator[Located]:
-    """One record a file, with the text of a .txt file of the same name."""
+def audio_files(folder: Path) -> list[Path]:
     if not (paths := visible_files(folder, AUDIO_SUFFIXES)):
         raise WlError(f"{folder}: holds no audio files, wav.scp or Parquet files")
-    for path in paths:
+    return paths
+
+
+def audio_records(folder: Path) -> Iterator[Located]:
+    """One record a file, with the text of the transcript beside it."""
+    transcripts = TranscriptFinder()
+    for path in audio_files(folder):
         record = {"audio": path.relative_to(folder).as_posix()}
-        if (transcript := path.with_suffix(".txt")).is_file():
-            record["text"] = " ".join(line for _, line in numbered_lines(transcript))
+        transcript = transcripts.beside(path)
+        # Many hours of text do not fit a row. The aligner reads them from their file.
+        if transcript and len(text := reference_in(transcript)) <= MAX_TEXT_CHARACTERS:
+            record["text"] = text
         yield record["audio"], record
+
+
+def reference_in(transcript: Path) -> str:
+    """A text file is taken as written, since a clip's few words cannot show what is a speaker's label."""
+    if transcript.suffix.lower() in SUBTITLE_FORMATS:
+        return read_transcript(transcript)
+    return " ".join(line for _, line in numbered_lines(transcript))
 
 
 def kaldi_records(folder: Path) -> Iterator[Located]:

@@ -1,11 +1,11 @@
 """The transcript of a whole recording, from a .txt, .srt or .vtt file, as the words that were spoken."""
 
-import glob
 import html
 import io
 import re
 from collections import Counter
 from collections.abc import Iterator
+from functools import cache
 from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
@@ -13,7 +13,7 @@ from typing import NamedTuple
 import av
 import regex
 
-from wl.data.lines import iter_lines, numbered_lines
+from wl.data.lines import iter_lines
 from wl.schema.errors import WlError
 from wl.schema.tags import without_tags
 from wl.scoring.units import joined
@@ -22,6 +22,7 @@ SUBTITLE_FORMATS = {".srt": "srt", ".vtt": "webvtt"}
 TRANSCRIPT_SUFFIXES = (".txt", *SUBTITLE_FORMATS)
 FLASH_SECONDS = 0.05  # a cue this short only holds the screen between two others
 
+_LANGUAGE_TAG = re.compile(r"[a-zA-Z]{2,3}(?:[-_]\w+)?")
 _TIMING = re.compile(r"^(?:\d+:)?(\d+):(\d+)(?:[.,](\d+))? *[-–—]+ ?>.*\n(?=\S)", re.MULTILINE)
 _VOICE = re.compile(r"<v(?:\.[^\s>]*)?\s+([^>]+)>")
 _MARKUP = re.compile(r"<rt>.*?</rt>|</?[a-zA-Z][^<>]*>|<[\d:.]+>|\{\\[^{}]*\}|[\u200e\u200f\u202a-\u202e\ufeff]")
@@ -50,25 +51,44 @@ class Cue(NamedTuple):
 
 def transcript_beside(recording: Path) -> Path | None:
     """For talk.mp3: talk.txt, .srt or .vtt, in that order and in any letter case. Else talk.en.srt or the like."""
-    prefix = f"{recording.stem}."
-    found = [
-        (path.name[len(prefix) : -len(path.suffix)], TRANSCRIPT_SUFFIXES.index(path.suffix.lower()), path)
-        for path in _candidates(recording.parent, prefix)
-    ]
-    if exact := [entry for entry in found if not entry[0]]:
-        return min(exact)[2]
-    infix = re.compile(rf"[a-z]{{2,3}}(?:[-_]\w+)?|{re.escape(recording.suffix[1:])}", re.IGNORECASE)
-    tagged = sorted(entry for entry in found if infix.fullmatch(entry[0]))
-    if len({entry[0] for entry in tagged}) > 1:
-        names = ", ".join(entry[2].name for entry in tagged)
-        raise WlError(f"{recording}: has several transcripts ({names}); rename the right one to {recording.stem}.*")
-    return tagged[0][2] if tagged else None
+    return TranscriptFinder().beside(recording)
+
+
+class TranscriptFinder:
+    """`transcript_beside` for many recordings. Each folder is listed once."""
+
+    def __init__(self) -> None:
+        self._listing = cache(_transcripts_in)
+
+    def beside(self, recording: Path) -> Path | None:
+        listing = self._listing(recording.parent)
+        if exact := listing.get(recording.stem, {}).get("") or listing.get(recording.name, {}).get(""):
+            return exact
+        tagged = list(listing.get(recording.stem, {}).values())
+        if len(tagged) > 1:
+            names = ", ".join(sorted(path.name for path in tagged))
+            raise WlError(f"{recording}: has several transcripts ({names}); rename the right one to {recording.stem}.*")
+        return tagged[0] if tagged else None
 
 
 def read_cues(path: Path) -> list[Cue]:
     """In spoken order, without markup, time stamps, speaker labels and descriptions of sounds."""
-    timed = path.suffix.lower() in SUBTITLE_FORMATS
-    written = _subtitles(path) if timed else [Cue(text, number) for number, text in numbered_lines(path)]
+    if path.suffix.lower() in SUBTITLE_FORMATS:
+        return _spoken(_subtitles(path), timed=True)
+    return text_cues("".join(iter_lines(path)))
+
+
+def text_cues(text: str) -> list[Cue]:
+    """`read_cues` for what a text file would hold."""
+    return _spoken([Cue(line.strip(), number) for number, line in enumerate(text.split("\n"), 1)], timed=False)
+
+
+def read_transcript(path: Path) -> str:
+    """All that was spoken, as one line."""
+    return joined(cue.text for cue in read_cues(path))
+
+
+def _spoken(written: list[Cue], timed: bool) -> list[Cue]:
     lines = list(_new_lines(written, timed))
     labels = Counter(label[1] for _, _, line in lines if (label := _LABEL.match(line)))
     in_capitals = sum(line.isupper() for _, _, line in lines) > len(lines) / 2
@@ -88,15 +108,16 @@ def read_cues(path: Path) -> list[Cue]:
     return cues
 
 
-def read_transcript(path: Path) -> str:
-    """All that was spoken, as one line."""
-    return joined(cue.text for cue in read_cues(path))
-
-
-def _candidates(folder: Path, prefix: str) -> Iterator[Path]:
-    for path in folder.glob(f"{glob.escape(prefix)}*"):
-        if path.suffix.lower() in TRANSCRIPT_SUFFIXES and path.is_file():
-            yield path
+def _transcripts_in(folder: Path) -> dict[str, dict[str, Path]]:
+    """By stem and then by language tag, which is empty for talk.srt, the file with the preferred suffix."""
+    listing: dict[str, dict[str, Path]] = {}
+    paths = [path for path in folder.glob("*") if path.suffix.lower() in TRANSCRIPT_SUFFIXES and path.is_file()]
+    for path in sorted(paths, key=lambda path: (TRANSCRIPT_SUFFIXES.index(path.suffix.lower()), path)):
+        listing.setdefault(path.stem, {}).setdefault("", path)
+        stem, _, tag = path.stem.rpartition(".")
+        if path.suffix.lower() in SUBTITLE_FORMATS and _LANGUAGE_TAG.fullmatch(tag):
+            listing.setdefault(stem, {}).setdefault(tag, path)
+    return listing
 
 
 def _subtitles(path: Path) -> list[Cue]:

@@ -53,6 +53,24 @@ def split_into_chunks(rows: Sequence[Row], folder: Path) -> list[Chunk]:
     return [(folder / f"{number:06}.jsonl", rows[start : start + CHUNK_ROWS]) for number, start in enumerate(starts)]
 
 
+def unsaved_chunks(
+    rows: Sequence[Row], folder: Path, unsaved: Mapping[str, object], size: int | None = None
+) -> list[Chunk]:
+    """For a job whose input may change: the rows whose ids are in `unsaved`, which says what decides each result.
+
+    A chunk is named after that, so it never takes the place of one that holds other work.
+    """
+    size = size or CHUNK_ROWS
+    groups = ([row for row in rows[start : start + size] if row.id in unsaved] for start in range(0, len(rows), size))
+    return [
+        (folder / f"{digest((row.id, unsaved[row.id]) for row in group)}.jsonl", group) for group in groups if group
+    ]
+
+
+def chunk_files(folder: Path) -> list[Path]:
+    return sorted(folder.glob("[!.]*.jsonl"))
+
+
 def work_through(
     chunks: Sequence[Chunk], work: Callable[[Sequence[Chunk], Advance], Iterator[Sequence[Row]]], label: str, unit: str
 ) -> None:
@@ -67,6 +85,10 @@ def work_through(
 
 
 def saved_rows(chunks: Sequence[Chunk]) -> Iterator[Row]:
-    for path, _ in chunks:
+    return rows_in(path for path, _ in chunks)
+
+
+def rows_in(paths: Iterable[Path]) -> Iterator[Row]:
+    for path in paths:
         if path.stat().st_size:
             yield from iter_rows(path)

@@ -29,13 +29,14 @@ LONGEST_PIECE = _frames(MAX_CLIP_SECONDS)
 LOOKAHEAD = LONGEST_PIECE + LONG_PAUSE
 
 Span = tuple[int, int]  # frames: the first, and one past the last
+Speech = tuple[tuple[float, float], ...]  # the stretches between pauses, in seconds into the recording
 
 
 @dataclass(frozen=True)
 class Piece:
     start: float  # seconds into the recording
     samples: np.ndarray
-    speech: tuple[tuple[float, float], ...]  # the stretches between its pauses, in seconds into the recording
+    speech: Speech
 
     @property
     def speech_seconds(self) -> float:
@@ -43,7 +44,7 @@ class Piece:
 
     def halves(self) -> tuple["Piece", "Piece"]:
         """Cut in the middle of the longest pause."""
-        at = max(range(1, len(self.speech)), key=lambda at: self.speech[at][0] - self.speech[at - 1][1])
+        at = longest_pause(self.speech)
         cut = self._pause_middles()[at - 1]
         return (
             Piece(self.start, self.samples[:cut], self.speech[:at]),
@@ -60,6 +61,11 @@ class Piece:
         """In samples into the piece."""
         middles = ((before[1] + after[0]) / 2 for before, after in pairwise(self.speech))
         return [round((middle - self.start) * SAMPLE_RATE) for middle in middles]
+
+
+def longest_pause(speech: Speech) -> int:
+    """The index of the stretch that follows it."""
+    return max(range(1, len(speech)), key=lambda at: speech[at][0] - speech[at - 1][1])
 
 
 def cut_at_pauses(rated: Iterable[tuple[np.ndarray, np.ndarray]]) -> Iterator[Piece]:

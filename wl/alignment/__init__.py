@@ -1,0 +1,1 @@
+"""Long recordings with loose transcripts in, clips with their own words out."""

@@ -21,12 +21,14 @@ from rapidfuzz.distance import LCSseq
 import wl
 from wl.asr.checkpoint import Whisper
 from wl.asr.timing import word_times
+from wl.asr.voice_activity import VoiceActivity
 from wl.data.audio import SAMPLE_RATE, load_clip
 from wl.runtime.hardware import best_device, number_format
 from wl.schema.rows import Row
 from wl.scoring.errors import corpus_wer
 from wl.scoring.normalize import basic
 from wl.scoring.units import joined, units
+from wl.transcription.pieces import cut_at_pauses
 from wl.transcription.words import split_words
 
 RECORDING_SECONDS = 1_200
@@ -83,11 +85,14 @@ def write_transcript(
 def word_ends(rows: Sequence[Row], judge: str, language: str, saved: Path) -> dict[str, list[tuple[str, float]]]:
     """By id, each word with the time at which it ends. Starts are no use: a word is often given the pause before it."""
     if not saved.exists():
-        whisper, ends = Whisper.load(judge, best_device(), number_format("auto")), {}
+        whisper, activity, ends = Whisper.load(judge, best_device(), number_format("auto")), VoiceActivity(), {}
         for row in rows:
             words = split_words(str(row.text))
-            times = word_times(whisper, load_clip(row), words, language)
-            ends[row.id] = [(word, end) for word, (_, end) in zip(words, times, strict=True)]
+            clip = load_clip(row)
+            # With no full stop after it, the last word runs on through the closing silence.
+            last = max((piece.speech[-1][1] for piece in cut_at_pauses(activity.rate([clip]))), default=np.inf)
+            times = word_times(whisper, clip, words, language)
+            ends[row.id] = [(word, min(end, last)) for word, (_, end) in zip(words, times, strict=True)]
         saved.write_text(json.dumps(ends))
     return json.loads(saved.read_text())
 

@@ -30,7 +30,7 @@ intro
 
 00:03.000 --> 00:04.000
 <v Bo>你好
-世界
+世界 ok
 """
 ROLLING = (
     "WEBVTT\n\n00:00.000 --> 00:02.000\n \nno<00:00:01.000><c> no</c>\n\n00:02.000 --> 00:02.010\nno no\n \n\n"
@@ -58,7 +58,7 @@ def test_subtitles_give_spoken_words_with_times_and_speakers(saved, resave):
     ]
     assert read_cues(saved(resave(VTT), "a.vtt")) == [
         Cue("Dobrý den.", None, 1.0, 2.5, "Ann Lee"),
-        Cue("你好世界", None, 3.0, 4.0, "Bo"),
+        Cue("你好世界 ok", None, 3.0, 4.0, "Bo"),
     ]
 
 

@@ -102,7 +102,7 @@ def match(pieces: Sequence[Stretch], script: Script, listen: Listen) -> list[Pas
 
 
 def disagreement(heard: str, written: str) -> float:
-    """About how many letters the worst place has too many or too few. Mishearing keeps the length, so it counts less."""
+    """About how many letters the worst place has too many or too few. Misheard ones count for less."""
     worst = running = 0.0
     for edit in Levenshtein.opcodes(heard, written):
         length = max(edit.src_end - edit.src_start, edit.dest_end - edit.dest_start)

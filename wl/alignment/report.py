@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from wl.alignment.matching import Passage
 from wl.alignment.script import Script
+from wl.data.transcripts import joined_lines
 from wl.schema.rows import Row
-from wl.scoring.units import joined
 from wl.storage.files import replacing
 from wl.storage.guard import OutputKind, opens_with
 
@@ -83,7 +83,7 @@ def _omissions(row: Row, script: Script, passages: Sequence[Passage]) -> Iterato
             dropped.append(passage)
             continue
         written = script.text(position, passage.first if passage else len(script.words))
-        heard = joined(match.heard for each in dropped for match in each.matches if match.heard)
+        heard = joined_lines(match.heard for each in dropped for match in each.matches if match.heard)
         if written or heard:
             start, end = (dropped[0].start, dropped[-1].end) if dropped else (time, passage.start if passage else time)
             reason = "not matched" if written and heard else "not spoken" if written else "not in the transcript"

@@ -7,8 +7,8 @@ import numpy as np
 import regex
 
 from wl.alignment.letters import letters
-from wl.data.transcripts import Cue
-from wl.scoring.units import has_unspaced, joined
+from wl.data.transcripts import Cue, joined_lines
+from wl.scoring.units import has_unspaced
 from wl.transcription.words import split_words
 
 # How unlike a place is to the end of a passage.
@@ -35,7 +35,7 @@ class Script:
         origins: list[Cue] = []
         for cue in cues:
             own = _spoken_words(cue.text)
-            if own and words and " " not in joined([words[-1].rstrip("。，、？！")[-1:], own[0][1:2]]):
+            if own and words and " " not in joined_lines([words[-1].strip(), own[0].strip()]):
                 own[0] = own[0].lstrip()
             words += own
             origins += [cue] * len(own)

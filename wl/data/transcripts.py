@@ -4,24 +4,25 @@ import html
 import io
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache
 from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
-import av
 import regex
 
 from wl.data.lines import iter_lines
 from wl.schema.errors import WlError
 from wl.schema.tags import without_tags
-from wl.scoring.units import joined
+from wl.scoring.units import UNSPACED
 
 SUBTITLE_FORMATS = {".srt": "srt", ".vtt": "webvtt"}
 TRANSCRIPT_SUFFIXES = (".txt", *SUBTITLE_FORMATS)
 FLASH_SECONDS = 0.05  # a cue this short only holds the screen between two others
 
+# Where two lines meet, with letters of a script without spaces on both sides. Punctuation may lie between.
+_UNSPACED_JOINT = regex.compile(rf"(?<=[{UNSPACED}][^\w\n]*)\n(?=[^\w\n]*[{UNSPACED}])")
 _LANGUAGE_TAG = re.compile(r"[a-zA-Z]{2,3}(?:[-_]\w+)?")
 _TIMING = re.compile(r"^(?:\d+:)?(\d+):(\d+)(?:[.,](\d+))? *[-–—]+ ?>.*\n(?=\S)", re.MULTILINE)
 _VOICE = re.compile(r"<v(?:\.[^\s>]*)?\s+([^>]+)>")
@@ -85,7 +86,11 @@ def text_cues(text: str) -> list[Cue]:
 
 def read_transcript(path: Path) -> str:
     """All that was spoken, as one line."""
-    return joined(cue.text for cue in read_cues(path))
+    return joined_lines(cue.text for cue in read_cues(path))
+
+
+def joined_lines(lines: Iterable[str]) -> str:
+    return _UNSPACED_JOINT.sub("", "\n".join(lines)).replace("\n", " ")
 
 
 def _spoken(written: list[Cue], timed: bool) -> list[Cue]:
@@ -103,7 +108,7 @@ def _spoken(written: list[Cue], timed: bool) -> list[Cue]:
         if _ASIDE.match(line) or not any(map(str.isalnum, line)):
             continue
         if cues and cues[-1][1:] == (cue.line, cue.start, cue.end, speaker):
-            line = joined([cues.pop().text, line])
+            line = joined_lines([cues.pop().text, line])
         cues.append(cue._replace(text=line, speaker=speaker))
     return cues
 
@@ -122,6 +127,8 @@ def _transcripts_in(folder: Path) -> dict[str, dict[str, Path]]:
 
 def _subtitles(path: Path) -> list[Cue]:
     """FFmpeg's demuxers give each cue's times and raw text, in order of time."""
+    import av
+
     # YouTube opens a cue with a line of one space. Any other such line is meant to be blank.
     lines = [line for before, line in pairwise(["", *iter_lines(path)]) if not ("-->" in before and line == " \n")]
     content = "\n".join(map(str.strip, lines)).strip() + "\n"

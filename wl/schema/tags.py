@@ -2,8 +2,11 @@
 
 import re
 
-# With a letter and no digit, so that a[1] and 3<x<5 stay.
-_TAG = re.compile(r"\[[^\W\d][^\[\]\d]{0,60}\]:?|\[ [^\[\]\d]{1,60} \]|</?[^\W\d][\w /-]{0,30}>|【[^【】\d]{1,30}】")
+# They begin with a letter, so that a[1] and 3<5>4 stay.
+_TAG = re.compile(
+    r"\[[^\W\d][^\[\]\d]{0,60}\]:?|\[ [^\[\]\d]{1,60} \]|</?[^\W\d][\w /-]{0,30}>"
+    r"|【[^【】\d]{1,30}】|\{[^\W\d][\w -]{0,30}\}|\+\+\w+\+\+"
+)
 
 
 def without_tags(text: str) -> str:

@@ -2,8 +2,8 @@
 
 import random
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from wl.asr.generation import ClipsLeftOutError, nbest
@@ -12,7 +12,11 @@ from wl.data.dataset import Dataset, Utterance, report_other_settings, stored_se
 from wl.data.readers import holds_lists
 from wl.runtime.progress import notify
 from wl.schema.errors import WlError
+from wl.storage.chunks import digest
+from wl.storage.files import write_record
+from wl.training.references import Findings, vetted
 
+FINDINGS_FILE = "references.json"
 DEV_SHARE, MAX_DEV_SHARE = 0.1, 0.3
 MIN_DEV_ROWS, MAX_DEV_ROWS = 100, 1_000
 
@@ -24,19 +28,35 @@ class Splits:
     train: list[Utterance]
     dev: list[Utterance]
     datasets: list[Dataset]  # all that they came from; the first is the first training set
+    findings: dict[str, Findings] = field(default_factory=dict)  # what was done about each one's references
 
     @classmethod
     def open(cls, train: Paths, dev: Path | str | None, seed: int) -> "Splits":
-        """Without `dev`, it is split off the first training set."""
-        datasets = [Dataset.open(path) for path in _listed(train)]
+        """The rows as they are. Without `dev`, it is split off the first training set."""
+        return cls._of(_datasets(train, dev), dev is not None, seed)
+
+    @classmethod
+    def vetted(
+        cls, train: Paths, dev: Path | str | None, seed: int, begun: Mapping[str, str] | None = None
+    ) -> "Splits":
+        """The rows that are fit to learn from. `begun` has the `digests` of a run that is to be continued."""
+        datasets, findings = zip(*map(vetted, _datasets(train, dev)), strict=True)
+        by_path = {str(dataset.path): found for dataset, found in zip(datasets, findings, strict=True) if found}
+        splits = replace(cls._of(list(datasets), dev is not None, seed), findings=by_path)
+        if begun and by_path and splits.digests != begun and (given := cls.open(train, dev, seed)).digests == begun:
+            notify("This run was begun on the references as they are, so it keeps to those after all")
+            return given
+        return splits
+
+    @classmethod
+    def _of(cls, datasets: list[Dataset], last_is_dev: bool, seed: int) -> "Splits":
         first, *others = (dataset.utterances for dataset in datasets)
-        if dev is None:
+        if last_is_dev:
+            held_out = others.pop()
+        else:
             first, held_out = split_off_dev(first, seed)
             withheld = {utterance.row.identity for utterance in held_out}  # another set may hold the same clips
             others = [[each for each in other if each.row.identity not in withheld] for other in others]
-        else:
-            datasets.append(Dataset.open(dev))
-            held_out = datasets[-1].utterances
         heard = [dataset for dataset in datasets if dataset.encoder]
         for dataset in heard[1:]:
             assert heard[0].encoder and dataset.encoder
@@ -54,10 +74,15 @@ class Splits:
             utterances[index] = replace(utterances[index], samples=samples.copy)
         return replace(self, train=utterances[: len(self.train)], dev=utterances[len(self.train) :])
 
-    def require_references(self) -> None:
-        for dataset in self.datasets:
-            if bare := next((row for row in dataset.rows if row.text is None), None):
-                raise WlError(f"{dataset.path}: id {bare.id} has no reference `text` to learn from")
+    @property
+    def digests(self) -> dict[str, str]:
+        return {name: digest(each.row for each in getattr(self, name)) for name in ("train", "dev")}
+
+    def write_findings(self, run: Path) -> None:
+        """Notices name a few rows. This names them all."""
+        if self.findings:
+            write_record(run / FINDINGS_FILE, {"datasets": self.findings})
+            notify(f"{run / FINDINGS_FILE} lists every row whose reference was changed or left out")
 
 
 def with_datasets(
@@ -80,6 +105,10 @@ def with_datasets(
             sources[name] = folder
             settings = stored_settings(folder) or {}
     return [path for name, path in sources.items() if name != "dev"], sources.get("dev")
+
+
+def _datasets(train: Paths, dev: Path | str | None) -> list[Dataset]:
+    return [Dataset.open(path) for path in (*_listed(train), *([] if dev is None else [dev]))]
 
 
 def _listed(paths: Paths) -> Sequence[Path | str]:

@@ -5,12 +5,7 @@ from enum import StrEnum
 from pathlib import Path
 from typing import NamedTuple
 
-import regex
-
-from wl.scoring.units import UNSPACED
-
-# Where two segments meet, with letters of a script without spaces on both sides. Punctuation may lie between.
-UNSPACED_JOINT = regex.compile(rf"(?<=[{UNSPACED}][^\w\n]*)\n(?=[^\w\n]*[{UNSPACED}])")
+from wl.data.transcripts import joined_lines
 
 
 class Format(StrEnum):
@@ -60,5 +55,4 @@ class Transcript:
 
     @property
     def text(self) -> str:
-        lines = "\n".join(segment.text for segment in self.segments if segment.text)
-        return UNSPACED_JOINT.sub("", lines).replace("\n", " ")
+        return joined_lines(segment.text for segment in self.segments if segment.text)

@@ -20,7 +20,6 @@ from wl.runtime.progress import notify
 from wl.schema.config import BATCH_SIZE, Config, Schedule, load_config
 from wl.schema.errors import WlError
 from wl.schema.style import Style
-from wl.storage.chunks import digest
 from wl.training.memory import footprints, whisper_shape
 from wl.training.splits import Splits
 
@@ -42,7 +41,7 @@ def dry_run(
     """The resolved config as YAML, then what each stage would take."""
     config = load_config(preset).updated(overrides, "wl train")
     if all(map(holds_lists, [*data, *filter(None, [dev])])):
-        config = resolve(config, Splits.open(data, dev, config.train.seed) if data else None)
+        config = resolve(config, Splits.vetted(data, dev, config.train.seed) if data else None)
     else:  # a manifest is not recognised just to plan
         config = resolve(config.updated({"audio.encoder": config.audio.encoder or default_whisper()}), None)
     return config.to_yaml() + "\n".join(
@@ -124,7 +123,7 @@ def make_plan(config: Config, splits: Splits, begun: Plan | None) -> Plan:
         else Style.of([row.text or "" for row in first.rows], [row.first_pass for row in first.rows]),
         "nbest": first.settings,
         "encoder": first.encoder,
-        "data": {name: digest(each.row for each in getattr(splits, name)) for name in ("train", "dev")},
+        "data": splits.digests,
     }
     return Plan.parse(values, first.path)
 

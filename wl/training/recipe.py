@@ -45,13 +45,15 @@ def train(
     `overrides` has dotted config keys.
     """
     out, config = Path(out), load_config(preset).updated(overrides or {}, "wl train")
-    splits = Splits.open(*with_datasets(data, dev, out, config.audio.encoder), config.train.seed)
-    splits.require_references()
     begun = Plan.parse(read_record(out / PLAN_FILE), out / PLAN_FILE) if (out / PLAN_FILE).exists() else None
+    sources = with_datasets(data, dev, out, config.audio.encoder)
+    splits = Splits.vetted(*sources, config.train.seed, begun.data if begun else None)
     plan = make_plan(config, splits, begun)
     check_base_models(plan, splits)
     with claimed_by_all(out, PLAN_FILE, plan.model_dump(), free=[*MEMORY_KEYS, "nbest.guards.voice"]):
         if not _exists(out / OUTCOME_FILE):
+            if ranks.rank() == 0:
+                splits.write_findings(out)
             splits = splits.with_random_access() if plan.config.decoder.tune_encoder else splits
             _train_stages(plan, splits, out, learn_dev=dev is None)
     return Run.open(out)

@@ -76,6 +76,9 @@ def test_a_transcript_of_the_middle_alone_with_a_long_preface_is_found():
 def test_another_recordings_transcript_gives_nothing():
     chance = random.Random(0)
     assert clips_of(sentences(chance, "Czech", 60), sentences(chance, "Czech", 60)) == []
+    assert (
+        clips_of([*sentences(chance, "Czech", 5), "Thank you."], ["Thank you.", *sentences(chance, "Czech", 5)]) == []
+    )
     assert clips_of([], ["Nobody speaks."]) == clips_of(["Nobody writes."], []) == []
 
 

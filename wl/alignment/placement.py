@@ -19,6 +19,7 @@ SKIP_COST, SKIP_JOINT_COST = 2.0, 2.0  # to pass over words, and more for each e
 UNPLACED_COST = 2.0
 HOPELESS_SCORE, SCORE_BEAM = -10.0, 40.0  # runs that score less, or this far under the best, are not kept
 SURE_MARGIN = 1.5
+LEAST_RUN_SCORE = 10.0
 
 
 class Options(NamedTuple):
@@ -37,6 +38,7 @@ class Options(NamedTuple):
 class Placement(NamedTuple):
     first: int
     last: int  # one past the last word
+    score: float
     sure_start: bool  # no other choice of that edge does nearly as well
     sure_end: bool
 
@@ -81,8 +83,19 @@ def place(pieces: Sequence[Options], script: Script) -> list[Placement]:
         best = np.where(firsts < reached, -np.inf, onward - step).argmax()
         rivals = totals > totals[best] - SURE_MARGIN
         sure = [not (rivals & ((edges != edges[best]) | (firsts == lasts))).any() for edges in (firsts, lasts)]
-        placements.append(Placement(int(firsts[best]), int(lasts[best]), *sure))
-    return placements
+        placements.append(Placement(int(firsts[best]), int(lasts[best]), float(scores[best]), *sure))
+    return list(_without_flukes(placements))
+
+
+def _without_flukes(placements: Sequence[Placement]) -> Iterator[Placement]:
+    """Among much unspoken text, a short piece finds some that suits it. A long unbroken run is no chance."""
+    run: list[Placement] = []
+    for placement in [*placements, None]:
+        if run and not (placement and placement.placed and run[-1].placed and placement.first == run[-1].last):
+            is_fluke = sum(each.score for each in run) < LEAST_RUN_SCORE
+            yield from (each._replace(last=each.first) if is_fluke else each for each in run)
+            run = []
+        run += [placement] if placement else []
 
 
 def _best_before(pieces: Iterator[Options], skip_costs: np.ndarray) -> Iterator[np.ndarray]:

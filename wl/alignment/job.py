@@ -85,7 +85,7 @@ def cut_into_clips(
     alignments, failures = _align_recordings(recordings, dataset / DATASET_WORK, listening)
     if ranks.rank() == 0:
         _report(dataset / DATASET_TABLE, list(alignments.values()))
-    clips = {row.id: [] for row, _ in recordings} | {id: alignment.clips for id, alignment in alignments.items()}
+    clips = {row.id: alignments[row.id].clips if row.id in alignments else [] for row, _ in recordings}
     rows = [clip for row in rows for clip in clips.get(row.id, [row])]
     if repeated := [id for id, count in Counter(row.id for row in rows).items() if count > 1]:
         raise WlError(f"id {repeated[0]} names both a row and a clip that was cut from another; rename that row")

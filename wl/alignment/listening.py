@@ -18,7 +18,7 @@ from wl.asr.survey import survey_languages
 from wl.asr.voice_activity import VoiceActivity
 from wl.data.audio import SAMPLE_RATE, file_digest, read_ahead, stream_row
 from wl.runtime import ranks
-from wl.runtime.progress import Advance
+from wl.runtime.progress import Advance, notify
 from wl.schema.errors import WlError
 from wl.schema.languages import language_code
 from wl.schema.rows import Row
@@ -75,8 +75,7 @@ class Listener:
 
     def _recognise(self, chunks: Sequence[Chunk], advance: Advance) -> Iterator[list[Row]]:
         for (_, rows), clips in zip(chunks, read_ahead([rows for _, rows in chunks]), strict=True):
-            # What cannot be read as a clip is of no use as one, and as silence it matches nothing.
-            audio = [np.zeros(1, np.float32) if isinstance(clip, WlError) else clip for clip in clips]
+            audio = list(map(_or_silence, clips))
             results = self._first_pass.recognise(audio, language_code(rows[0].language), advance, self._languages)
             yield [replace(row, hypotheses=result.hypotheses) for row, result in zip(rows, results, strict=True)]
 
@@ -88,6 +87,14 @@ class Listener:
     def _languages(self) -> Sequence[str]:
         rows = [recording.row_of(piece) for recording in self._recordings for piece in recording.pieces]
         return survey_languages(self._first_pass, rows, ())
+
+
+def _or_silence(clip: np.ndarray | WlError) -> np.ndarray:
+    """What cannot be read as a clip is of no use as one, and as silence it matches nothing."""
+    if isinstance(clip, WlError):
+        notify(f"{clip}; that stretch is left out")
+        return np.zeros(1, np.float32)
+    return clip
 
 
 def _cut(row: Row) -> dict[str, Any]:

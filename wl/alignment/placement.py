@@ -51,8 +51,8 @@ def options_for(heard: str, script: Script, window: range) -> Options:
     positions = np.arange(window.start, window.stop, dtype=np.int32)
     offsets = script.offsets[positions]
     lengths = offsets - offsets[:, None]
-    firsts, lasts = np.nonzero((lengths > max(0, len(heard) / 2 - 10)) & (lengths < 1.5 * len(heard) + 15))
-    lengths, firsts, lasts = lengths[firsts, lasts], positions[firsts], positions[lasts]
+    likely = np.nonzero((lengths > max(0, len(heard) / 2 - 10)) & (lengths < 1.5 * len(heard) + 15))
+    lengths, firsts, lasts = lengths[likely], positions[likely[0]], positions[likely[1]]
     texts = [script.spelling(first, last) for first, last in zip(firsts.tolist(), lasts.tolist(), strict=True)]
     scores = CHANCE_ERRORS * (len(heard) + lengths) / 2 - cdist([heard], texts, scorer=Levenshtein.distance)[0]
     scores -= JOINT_COST * (script.joints[firsts] + script.joints[lasts])

@@ -14,7 +14,7 @@ def nbest(
     source: Annotated[
         str, Argument(metavar="INPUT", help="A manifest, Kaldi folder, folder of audio, or hub or Parquet dataset.")
     ],
-    out: Annotated[Path, Option("--out", "-o", help="The dataset folder. A rerun continues in it.")],
+    out: Annotated[Path, Option("--out", "-o", help="The dataset folder. A rerun recognises only new audio.")],
     overrides: Annotated[
         list[str] | None, Argument(metavar="[KEY=VALUE]...", help="Other settings, such as guards.no_speech=null.")
     ] = None,
@@ -50,7 +50,7 @@ def nbest(
     ] = None,
     export: Annotated[Path | None, Option(help="Also write the lists to this file, in HyPoradise's format.")] = None,
 ) -> None:
-    """Make an n-best dataset from audio.
+    """Make an n-best dataset from audio. Long recordings with transcripts are cut into clips.
 
     \b
     Example:

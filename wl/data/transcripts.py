@@ -132,7 +132,7 @@ def _subtitles(path: Path) -> list[Cue]:
     # YouTube opens a cue with a line of one space. Any other such line is meant to be blank.
     lines = [line for before, line in pairwise(["", *iter_lines(path)]) if not ("-->" in before and line == " \n")]
     content = "\n".join(map(str.strip, lines)).strip() + "\n"
-    with av.open(io.BytesIO(content.encode()), format=SUBTITLE_FORMATS[path.suffix.lower()]) as container:
+    with av.open(io.BytesIO(content.encode()), "r", format=SUBTITLE_FORMATS[path.suffix.lower()]) as container:
         found = [(bytes(each).decode(), each.pts or 0, each.duration or 0) for each in container.demux() if each.size]
     # They pass over a faulty cue in silence, and in WebVTT over all that follows it.
     starts = {start % 3_600_000 for _, start, _ in found}

@@ -1,7 +1,7 @@
 """Finding references that belong to other clips, from the lists alone."""
 
 import random
-import re
+import zlib
 from collections.abc import Sequence
 from statistics import median
 
@@ -17,6 +17,7 @@ STRANGE_FIT, UNSURE_STRANGE_FIT = 0.3, 0.2  # of the way from a chance resemblan
 TELLING_FIT = 0.2  # a recogniser whose good rows beat chance by less cannot tell
 COMMON_SHARE = 0.02
 NUMERAL_SHARE = 0.3
+LOOP_COMPRESSION = 2.4
 
 
 def strangers(rows: Sequence[Row]) -> list[Row] | None:
@@ -25,9 +26,7 @@ def strangers(rows: Sequence[Row]) -> list[Row] | None:
     Speech that is merely hard looks the same, and is the most worth learning. So rows that the recogniser was unsure
     of count only if strangers are common among the others.
     """
-    rows = [
-        row for row in rows if letters(row.text or "") and letters(row.first_pass) and not _differs_in_numerals(row)
-    ]
+    rows = list(filter(_can_be_judged, rows))
     if len(rows) < FEWEST_ROWS:
         return []
     sample = [letters(row.text or "") for row in random.Random(0).sample(rows, min(len(rows), CHANCE_SAMPLE))]
@@ -53,8 +52,11 @@ def _fits(row: Row, sample: Sequence[str]) -> tuple[float, float]:
     return own, median(others or [0.0])
 
 
-def _differs_in_numerals(row: Row) -> bool:
-    """`1967` and `nineteen sixty-seven` share nothing, and a run is meant to learn which is wanted."""
+def _can_be_judged(row: Row) -> bool:
     spellings = [letters(text) for text in (row.text or "", row.first_pass)]
-    one, other = (len(re.findall(r"\d", spelling)) / len(spelling) for spelling in spellings)
-    return abs(one - other) > NUMERAL_SHARE
+    # A loop is likely letter for letter, and says nothing of the speech.
+    if not all(spellings) or len(spellings[1]) > LOOP_COMPRESSION * len(zlib.compress(spellings[1].encode())):
+        return False
+    # `1967` and `nineteen sixty-seven` share nothing, and a run is meant to learn which is wanted.
+    written, heard = (sum(map(str.isdigit, spelling)) / len(spelling) for spelling in spellings)
+    return abs(written - heard) <= NUMERAL_SHARE

@@ -88,9 +88,10 @@ def test_references_of_other_clips_are_found(alphabet):
     assert strangers(shifted + rows[10:]) == shifted
 
 
-def test_hard_speech_and_numerals_are_not_taken_for_strangers():
+def test_hard_speech_loops_and_numerals_are_not_taken_for_strangers():
     hard = [replace(each, id=f"hard {each.id}", hypotheses=(wl.Hypothesis("thank you", -30),)) for each in corpus(1, 8)]
-    assert strangers([*corpus(0), *hard, row("year", "nineteen sixty seven", "1967", -0.1)]) == []
+    odd = [row("year", "nineteen sixty seven", "1967", -0.1), row("loop", "please come to the desk", "ha " * 80)]
+    assert strangers([*corpus(0), *hard, *odd]) == []
 
 
 def test_nothing_is_left_out_when_the_recogniser_cannot_tell(capsys):

@@ -1,27 +1,29 @@
 """The transcript of a whole recording, from a .txt, .srt or .vtt file, as the words that were spoken."""
 
-import glob
 import html
 import io
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from functools import cache
 from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
-import av
 import regex
 
-from wl.data.lines import iter_lines, numbered_lines
+from wl.data.lines import iter_lines
 from wl.schema.errors import WlError
 from wl.schema.tags import without_tags
-from wl.scoring.units import joined
+from wl.scoring.units import UNSPACED
 
 SUBTITLE_FORMATS = {".srt": "srt", ".vtt": "webvtt"}
 TRANSCRIPT_SUFFIXES = (".txt", *SUBTITLE_FORMATS)
 FLASH_SECONDS = 0.05  # a cue this short only holds the screen between two others
 
+# Where two lines meet, with letters of a script without spaces on both sides. Punctuation may lie between.
+_UNSPACED_JOINT = regex.compile(rf"(?<=[{UNSPACED}][^\w\n]*)\n(?=[^\w\n]*[{UNSPACED}])")
+_LANGUAGE_TAG = re.compile(r"[a-zA-Z]{2,3}(?:[-_]\w+)?")
 _TIMING = re.compile(r"^(?:\d+:)?(\d+):(\d+)(?:[.,](\d+))? *[-–—]+ ?>.*\n(?=\S)", re.MULTILINE)
 _VOICE = re.compile(r"<v(?:\.[^\s>]*)?\s+([^>]+)>")
 _MARKUP = re.compile(r"<rt>.*?</rt>|</?[a-zA-Z][^<>]*>|<[\d:.]+>|\{\\[^{}]*\}|[\u200e\u200f\u202a-\u202e\ufeff]")
@@ -50,25 +52,48 @@ class Cue(NamedTuple):
 
 def transcript_beside(recording: Path) -> Path | None:
     """For talk.mp3: talk.txt, .srt or .vtt, in that order and in any letter case. Else talk.en.srt or the like."""
-    prefix = f"{recording.stem}."
-    found = [
-        (path.name[len(prefix) : -len(path.suffix)], TRANSCRIPT_SUFFIXES.index(path.suffix.lower()), path)
-        for path in _candidates(recording.parent, prefix)
-    ]
-    if exact := [entry for entry in found if not entry[0]]:
-        return min(exact)[2]
-    infix = re.compile(rf"[a-z]{{2,3}}(?:[-_]\w+)?|{re.escape(recording.suffix[1:])}", re.IGNORECASE)
-    tagged = sorted(entry for entry in found if infix.fullmatch(entry[0]))
-    if len({entry[0] for entry in tagged}) > 1:
-        names = ", ".join(entry[2].name for entry in tagged)
-        raise WlError(f"{recording}: has several transcripts ({names}); rename the right one to {recording.stem}.*")
-    return tagged[0][2] if tagged else None
+    return TranscriptFinder().beside(recording)
+
+
+class TranscriptFinder:
+    """`transcript_beside` for many recordings. Each folder is listed once."""
+
+    def __init__(self) -> None:
+        self._listing = cache(_transcripts_in)
+
+    def beside(self, recording: Path) -> Path | None:
+        listing = self._listing(recording.parent)
+        if exact := listing.get(recording.stem, {}).get("") or listing.get(recording.name, {}).get(""):
+            return exact
+        tagged = list(listing.get(recording.stem, {}).values())
+        if len(tagged) > 1:
+            names = ", ".join(sorted(path.name for path in tagged))
+            raise WlError(f"{recording}: has several transcripts ({names}); rename the right one to {recording.stem}.*")
+        return tagged[0] if tagged else None
 
 
 def read_cues(path: Path) -> list[Cue]:
     """In spoken order, without markup, time stamps, speaker labels and descriptions of sounds."""
-    timed = path.suffix.lower() in SUBTITLE_FORMATS
-    written = _subtitles(path) if timed else [Cue(text, number) for number, text in numbered_lines(path)]
+    if path.suffix.lower() in SUBTITLE_FORMATS:
+        return _spoken(_subtitles(path), timed=True)
+    return text_cues("".join(iter_lines(path)))
+
+
+def text_cues(text: str) -> list[Cue]:
+    """`read_cues` for what a text file would hold."""
+    return _spoken([Cue(line.strip(), number) for number, line in enumerate(text.split("\n"), 1)], timed=False)
+
+
+def read_transcript(path: Path) -> str:
+    """All that was spoken, as one line."""
+    return joined_lines(cue.text for cue in read_cues(path))
+
+
+def joined_lines(lines: Iterable[str]) -> str:
+    return _UNSPACED_JOINT.sub("", "\n".join(lines)).replace("\n", " ")
+
+
+def _spoken(written: list[Cue], timed: bool) -> list[Cue]:
     lines = list(_new_lines(written, timed))
     labels = Counter(label[1] for _, _, line in lines if (label := _LABEL.match(line)))
     in_capitals = sum(line.isupper() for _, _, line in lines) > len(lines) / 2
@@ -83,28 +108,31 @@ def read_cues(path: Path) -> list[Cue]:
         if _ASIDE.match(line) or not any(map(str.isalnum, line)):
             continue
         if cues and cues[-1][1:] == (cue.line, cue.start, cue.end, speaker):
-            line = joined([cues.pop().text, line])
+            line = joined_lines([cues.pop().text, line])
         cues.append(cue._replace(text=line, speaker=speaker))
     return cues
 
 
-def read_transcript(path: Path) -> str:
-    """All that was spoken, as one line."""
-    return joined(cue.text for cue in read_cues(path))
-
-
-def _candidates(folder: Path, prefix: str) -> Iterator[Path]:
-    for path in folder.glob(f"{glob.escape(prefix)}*"):
-        if path.suffix.lower() in TRANSCRIPT_SUFFIXES and path.is_file():
-            yield path
+def _transcripts_in(folder: Path) -> dict[str, dict[str, Path]]:
+    """By stem and then by language tag, which is empty for talk.srt, the file with the preferred suffix."""
+    listing: dict[str, dict[str, Path]] = {}
+    paths = [path for path in folder.glob("*") if path.suffix.lower() in TRANSCRIPT_SUFFIXES and path.is_file()]
+    for path in sorted(paths, key=lambda path: (TRANSCRIPT_SUFFIXES.index(path.suffix.lower()), path)):
+        listing.setdefault(path.stem, {}).setdefault("", path)
+        stem, _, tag = path.stem.rpartition(".")
+        if path.suffix.lower() in SUBTITLE_FORMATS and _LANGUAGE_TAG.fullmatch(tag):
+            listing.setdefault(stem, {}).setdefault(tag, path)
+    return listing
 
 
 def _subtitles(path: Path) -> list[Cue]:
     """FFmpeg's demuxers give each cue's times and raw text, in order of time."""
+    import av
+
     # YouTube opens a cue with a line of one space. Any other such line is meant to be blank.
     lines = [line for before, line in pairwise(["", *iter_lines(path)]) if not ("-->" in before and line == " \n")]
     content = "\n".join(map(str.strip, lines)).strip() + "\n"
-    with av.open(io.BytesIO(content.encode()), format=SUBTITLE_FORMATS[path.suffix.lower()]) as container:
+    with av.open(io.BytesIO(content.encode()), "r", format=SUBTITLE_FORMATS[path.suffix.lower()]) as container:
         found = [(bytes(each).decode(), each.pts or 0, each.duration or 0) for each in container.demux() if each.size]
     # They pass over a faulty cue in silence, and in WebVTT over all that follows it.
     starts = {start % 3_600_000 for _, start, _ in found}

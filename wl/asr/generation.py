@@ -16,7 +16,6 @@ from wl.data.dataset import CHUNKS_FOLDER
 from wl.data.features import write_shard
 from wl.data.readers import DATASET_RECORD, DATASET_ROWS, join_lists, read_clips
 from wl.data.recognitions import SHARD_SUFFIX, Recognitions, Saved
-from wl.data.recognitions import audio_stamp as audio_stamp
 from wl.runtime import ranks
 from wl.runtime.progress import Advance, notify
 from wl.schema.errors import WlError

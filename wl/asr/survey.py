@@ -11,6 +11,7 @@ from wl.asr.languages import Probabilities, corpus_languages
 from wl.asr.settings import NbestSettings
 from wl.data.audio import load_clips
 from wl.data.dataset import stored_settings
+from wl.data.word_lists import read_hotwords
 from wl.models.pretrained import portable_name
 from wl.runtime.progress import notify
 from wl.schema.errors import WlError
@@ -18,6 +19,7 @@ from wl.schema.languages import language_code
 from wl.schema.rows import Row
 
 PAPER_DEFAULTS = {"asr": "openai/whisper-tiny", "spell_numbers": False}  # for its way of sampling
+KEPT_SETTINGS = ("asr", "encoder", "language", "spell_numbers", "hotwords")
 DIGIT = re.compile(r"\d")
 REFERENCES_TO_TELL, CHARACTERS_TO_TELL = 20, 3_000  # fewer may lack digits by chance
 SURVEY_STEP, MOST_SURVEYED = 16, 128  # clips
@@ -28,11 +30,15 @@ def resolve_settings(
 ) -> NbestSettings:
     """Settle what was left open. A dataset that has been begun keeps what it began with."""
     begun = (stored_settings(out) or {}) if out.is_dir() else {}
-    kept: dict[str, Any] = {key: begun[key] for key in ("asr", "encoder", "language", "spell_numbers") if key in begun}
+    kept: dict[str, Any] = {key: begun[key] for key in KEPT_SETTINGS if key in begun}
     if "guards" in begun:
         kept["guards.voice"] = begun["guards"]["voice"]
+    if given.get("hotwords") is not None:
+        given = {**given, "hotwords": read_hotwords(given["hotwords"])}
     usual = NbestSettings().updated(PAPER_DEFAULTS if given.get("search") == "sample" else {})
     chosen = with_default_models(usual.updated(kept).updated(given))
+    if chosen.hotwords and chosen.search == "sample":
+        raise WlError("hotwords steer beam search, so they do not combine with --search sample")
     encoder = chosen.encoder and portable_name(chosen.encoder)
     changes: dict[str, Any] = {
         "asr": portable_name(chosen.asr),

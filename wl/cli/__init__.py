@@ -7,7 +7,19 @@ import typer
 
 from wl.cli.failures import explained
 
-COMMANDS = "demo prepare synth align nbest train correct evaluate transcribe distill export"
+COMMANDS = (
+    "demo",
+    "prepare",
+    "synth",
+    "align",
+    "nbest",
+    "train",
+    "correct",
+    "evaluate",
+    "transcribe",
+    "distill",
+    "export",
+)
 
 app = typer.Typer(
     help="Two-pass speech recognition: Whisper proposes, a LLaMA that hears the audio corrects.",
@@ -17,7 +29,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for name in COMMANDS.split():
+for name in COMMANDS:
     app.command(name)(getattr(import_module(f"wl.cli.{name}"), name))
 
 

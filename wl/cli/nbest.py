@@ -4,6 +4,8 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from wl.cli.options import HotwordsFile
+
 
 class Search(StrEnum):
     beam = "beam"
@@ -40,6 +42,7 @@ def nbest(
             show_default=False,
         ),
     ] = None,
+    hotwords: HotwordsFile = None,
     remove_reference: Annotated[
         bool, Option("--remove-reference", help="Drop the reference from each list, as the paper does.")
     ] = False,
@@ -63,14 +66,20 @@ def nbest(
     from wl.schema.settings import parse_overrides
     from wl.storage.guard import HYPORADISE_EXPORT, check_output
 
-    given = {"asr": asr, "encoder": encoder, "language": language and language.lower(), "spell_numbers": spell_numbers}
+    given: dict[str, Any] = {
+        "asr": asr,
+        "encoder": encoder,
+        "language": language and language.lower(),
+        "spell_numbers": spell_numbers,
+    }
+    given["hotwords"] = hotwords
     settings: dict[str, Any] = {key: value for key, value in given.items() if value is not None}
     settings |= {"n": n, "search": search.value, "remove_reference": remove_reference}
     for key, word in (("encoder", "none"), ("language", "auto")):
         if str(settings.get(key)).lower() == word and key in settings:
             settings[key] = None
     if export:
-        check_output(export, HYPORADISE_EXPORT, taken=(source, lists, out))
+        check_output(export, HYPORADISE_EXPORT, taken=(source, lists, hotwords, out))
     generation.nbest(source, out, split=split, lists=lists, **settings | parse_overrides(overrides or []))
     if export and ranks.rank() == 0:
         check_output(export, HYPORADISE_EXPORT)  # by now it could be one of the dataset's own files

@@ -3,6 +3,7 @@ from typing import Annotated
 
 import typer
 
+from wl.cli.options import HotwordsFile
 from wl.schema.errors import WlError
 from wl.transcription.transcript import Channels, Format
 
@@ -25,6 +26,7 @@ def transcribe(
         str | None,
         typer.Option(help="The first pass's Whisper. [default: the run's, or large-v3-turbo; small on a CPU]"),
     ] = None,
+    hotwords: HotwordsFile = None,
     channels: Annotated[
         Channels, typer.Option(help="Mix the channels, or split them and label each as one speaker.")
     ] = Channels.MIX,
@@ -54,7 +56,7 @@ def transcribe(
     elif len(formats) > 1 or (len(stems) > 1 and formats[0] in (Format.SRT, Format.VTT)):
         raise WlError("that makes several files; name a folder for them with -o")
 
-    transcriber = Transcriber(model, language, asr)
+    transcriber = Transcriber(model, language, asr, hotwords=hotwords)
     failures = 0
     for recording, stem in stems.items():
         targets = {form: out / f"{stem}.{form}" for form in formats} if out else {}

@@ -7,11 +7,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
-from wl.asr.generation import ClipsLeftOutError, audio_stamp, make_dataset
+from wl.asr.generation import ClipsLeftOutError, make_dataset
 from wl.correction.corrector import Corrector, load
 from wl.data.dataset import Dataset, Utterance
 from wl.data.jsonl import write_rows
 from wl.data.readers import holds_lists, iter_rows, read_clips
+from wl.data.recognitions import audio_stamp
 from wl.data.table_output import write_table
 from wl.data.tables import SUFFIX_SEPARATORS
 from wl.data.word_lists import WordList

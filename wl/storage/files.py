@@ -2,6 +2,7 @@
 
 import json
 import os
+import reprlib
 import shutil
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
@@ -102,5 +103,6 @@ def _changes(old: Mapping[str, Any], new: Mapping[str, Any], free: Collection[st
         if isinstance(value, dict) and isinstance(old.get(key), dict):
             changes += _changes(old[key], value, free, f"{prefix}{key}.")
         elif old.get(key) != value and prefix + key not in free:
-            changes.append(f"{prefix}{key} was {old.get(key)}, is now {value}")
+            was, now = (reprlib.repr(each) if isinstance(each, list) else each for each in (old.get(key), value))
+            changes.append(f"{prefix}{key} was {was}, is now {now}")
     return changes

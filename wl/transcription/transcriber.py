@@ -12,6 +12,7 @@ from wl.asr.settings import USUAL_BEAMS, NbestSettings
 from wl.asr.voice_activity import VoiceActivity
 from wl.data.channels import downmixed, without_crosstalk
 from wl.data.dataset import ENCODER_LIST, Encoder
+from wl.data.word_lists import WordList, read_hotwords
 from wl.runtime.progress import progress
 from wl.schema.errors import WlError
 from wl.schema.languages import language_code
@@ -32,11 +33,25 @@ class Transcriber:
 
     `model` is a run from `wl train`; without one, the transcript is the first pass's. `language` is a code such as
     "de", or "auto" to detect it. `language` and `asr` default to the run's, or else to detection and a large Whisper.
+    `hotwords` are names and terms to expect: a file, or the words themselves.
     """
 
-    def __init__(self, model: str | Path | None = None, language: str | None = None, asr: str | None = None) -> None:
-        self._corrector = None if model is None else _load_corrector(model)
-        self._first_pass = FirstPass(_first_pass_settings(self._corrector, language, asr))
+    def __init__(
+        self,
+        model: str | Path | None = None,
+        language: str | None = None,
+        asr: str | None = None,
+        *,
+        hotwords: WordList | None = None,
+    ) -> None:
+        listed = None if hotwords is None else read_hotwords(hotwords)
+        self._corrector = None if model is None else _load_corrector(model, listed)
+        settings = (
+            self._corrector.nbest_settings
+            if self._corrector
+            else NbestSettings(encoder=None, n=USUAL_BEAMS, hotwords=listed)
+        )
+        self._first_pass = FirstPass(_with_choices(settings, language, asr))
         # Unless asked to detect it afresh, a run expects the languages that it was trained on.
         self._languages = self._corrector.run.outcome.languages if self._corrector and not language else ()
         self._activity = VoiceActivity()
@@ -104,24 +119,24 @@ def transcribe(
     language: str | None = None,
     *,
     asr: str | None = None,
+    hotwords: WordList | None = None,
     word_times: bool = False,
     sample_rate: int | None = None,
     channels: Channels | str = Channels.MIX,
     track: int | None = None,
 ) -> Transcript:
     """Transcribe one recording. `Transcriber` explains the arguments, and serves several with one load."""
-    transcriber = Transcriber(model, language, asr)
+    transcriber = Transcriber(model, language, asr, hotwords=hotwords)
     return transcriber.transcribe(audio, word_times=word_times, sample_rate=sample_rate, channels=channels, track=track)
 
 
-def _load_corrector(run: str | Path) -> "Corrector":
+def _load_corrector(run: str | Path, hotwords: WordList | None) -> "Corrector":
     from wl.correction.corrector import load  # the first pass alone starts faster without the LLM's libraries
 
-    return load(run)
+    return load(run, hotwords=hotwords)
 
 
-def _first_pass_settings(corrector: "Corrector | None", language: str | None, asr: str | None) -> NbestSettings:
-    settings = corrector.nbest_settings if corrector else NbestSettings(encoder=None, n=USUAL_BEAMS)
+def _with_choices(settings: NbestSettings, language: str | None, asr: str | None) -> NbestSettings:
     if language:
         settings = settings.updated({"language": None if language == "auto" else language_code(language) or language})
     return settings.updated({"asr": asr}) if asr else settings

@@ -9,11 +9,14 @@ from dataclasses import replace
 from functools import reduce
 from pathlib import Path
 
+import numpy as np
 import pytest
 import yaml
+from sample_files import write_audio
 
 import wl
 from wl.asr.settings import NbestSettings
+from wl.data.audio import load_clips
 from wl.data.jsonl import write_rows
 from wl.schema.config import Config, Schedule, presets
 
@@ -22,7 +25,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 @pytest.mark.pretrained
-@pytest.mark.parametrize("guide", ["own-audio", "other-recognisers", "cluster"])
+@pytest.mark.parametrize("guide", ["own-audio", "long-recordings", "other-recognisers", "cluster"])
 def test_a_guide_runs_as_written(guide, tmp_path):
     for split, count in (("train", 6), ("test", 2)):
         rows = wl.read_rows(ROOT / f"wl/demo_corpus/{split}.jsonl")[:count]
@@ -30,6 +33,11 @@ def test_a_guide_runs_as_written(guide, tmp_path):
         lists = (replace(row, hypotheses=(wl.Hypothesis(row.text.replace(" to ", " two ")),)) for row in rows)
         write_rows(tmp_path / f"{split}-lists.jsonl", lists)
     shutil.copy(rows[0].audio, tmp_path / "meeting.ogg")
+    for name, part in (("recordings/monday", slice(0, 12)), ("new/friday", slice(12, 14))):
+        spoken = wl.read_rows(ROOT / "wl/demo_corpus/train.jsonl")[part]
+        samples = np.concatenate([np.pad(clip, 8_000) for clip in load_clips(spoken)])
+        write_audio(tmp_path / f"{name}.mp3", samples, codec="mp3")
+        (tmp_path / f"{name}.txt").write_text("\n".join(row.text for row in spoken))
     environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     environment["WL_WHISPER"] = "openai/whisper-tiny"  # the default would take ten times as long
     blocks = re.findall(r"```(sh|python)\n(.*?)```", (ROOT / f"docs/{guide}.md").read_text(), re.DOTALL)

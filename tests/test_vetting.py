@@ -11,6 +11,7 @@ import pytest
 import wl
 from wl.data.dataset import Dataset, Utterance
 from wl.data.jsonl import write_rows
+from wl.schema.config import Config
 from wl.schema.style import Style
 from wl.training.references import vetted
 from wl.training.splits import Splits
@@ -122,5 +123,9 @@ def test_training_goes_on_without_some_references_and_names_the_rows(untidy, tmp
 
 def test_a_run_that_was_begun_on_unvetted_references_can_be_continued(untidy):
     given = Splits.open(untidy, None, seed=0)
-    assert Splits.vetted(untidy, None, seed=0).digests != given.digests
-    assert Splits.vetted(untidy, None, seed=0, begun=given.digests).digests == given.digests
+    assert Splits.vetted(untidy, None, Config()).digests != given.digests
+    assert Splits.vetted(untidy, None, Config(), begun=given.digests).digests == given.digests
+    assert Splits.vetted(untidy, None, Config(vet_references=False)).digests == given.digests
+    assert set(Splits.vetted(untidy, None, Config()).identities) <= {
+        each.row.identity for each in given.train + given.dev
+    }

@@ -84,6 +84,7 @@ class Config(Settings):
     pool: PoolConfig = PoolConfig()
     train: TrainConfig = TrainConfig()
     selection: bool = True
+    vet_references: bool = True
 
     @property
     def listens(self) -> bool:

@@ -40,7 +40,7 @@ class Settings(BaseModel):
 
     def updated(self, changes: Mapping[str, Any], origin: object = "settings") -> Self:
         """A copy with `changes`, whose keys may be nested or dotted."""
-        return self.parse(_merged(self.model_dump(), changes), origin)
+        return self.parse(merged(self.model_dump(), changes), origin)
 
 
 def parse_overrides(overrides: Iterable[str]) -> dict[str, Any]:
@@ -56,11 +56,11 @@ def parse_overrides(overrides: Iterable[str]) -> dict[str, Any]:
     return changes
 
 
-def _merged(values: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-    merged = dict(values)
+def merged(values: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    result = dict(values)
     for dotted, change in changes.items():
         key, _, rest = str(dotted).partition(".")
         value = {rest: change} if rest else change
-        old = merged.get(key)
-        merged[key] = _merged(old, value) if isinstance(old, dict) and isinstance(value, Mapping) else value
-    return merged
+        old = result.get(key)
+        result[key] = merged(old, value) if isinstance(old, dict) and isinstance(value, Mapping) else value
+    return result

@@ -12,6 +12,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from wl.schema.errors import WlError
+from wl.schema.settings import merged
 from wl.storage.migrations import MIGRATIONS
 
 FORMAT_VERSION = 2
@@ -67,11 +68,12 @@ def claimed(
     refusal: str | None = None,
     restart: bool = False,
     free: Collection[str] = (),
+    defaults: Mapping[str, Any] | None = None,
 ) -> Iterator[None]:
     """Own `folder` for one job: no second job may enter, and it may only continue work begun with `settings`.
 
     `restart` discards other work instead, and is for folders that hold nothing but our scratch files. `free`
-    names the dotted keys that may change.
+    names the dotted keys that may change. `defaults` stand in for settings that did not exist when the work was begun.
     """
     folder.mkdir(parents=True, exist_ok=True)
     record = folder / record_name
@@ -83,7 +85,11 @@ def claimed(
     except Timeout:
         raise WlError(f"another job is writing to {folder}") from None
     try:
-        changes = _changes(read_record(record), json.loads(json.dumps(settings)), free) if record.exists() else []
+        changes = (
+            _changes(merged(defaults or {}, read_record(record)), json.loads(json.dumps(settings)), free)
+            if record.exists()
+            else []
+        )
         if changes and restart:
             for scratch in filter(Path.is_dir, folder.iterdir()):
                 shutil.rmtree(scratch)

@@ -47,7 +47,7 @@ DEFAULTS |= {
     "llm.reads_tuned_list": False,
 }
 OBEYED_KEYS = re.compile(
-    r"decoder\.(?!lora_rank|beams|tune_encoder|padding_frames).*|train\.(max_steps|batch_tokens|checkpointing|precision|seed)"
+    r"decoder\.(?!lora_rank|augment|beams|tune_encoder|padding_frames).*|train\.(max_steps|batch_tokens|checkpointing|precision|seed)"
 )
 PADDING_CLIPS, PADDING_CHOICES = 128, 16
 VOCABULARY_ROWS = 1_000
@@ -108,7 +108,7 @@ def distill(
     plan = {"teacher": teacher, "layers": layers, "vocabulary": vocabulary, "half": half, "config": config.model_dump()}
     plan["data"] = digest(each.row for each in splits.train + splits.dev)
 
-    with claimed_by_all(out, PLAN_FILE, plan):
+    with claimed_by_all(out, PLAN_FILE, plan, defaults={"config": usual.model_dump()}):
         if not ranks.gather((out / RESULTS_FILE).exists())[0]:
             style = Style.of([each.row.text for each in splits.train if each.row.text is not None])
             train, held_out = (_labelled(part, master, style) for part in (splits.train, splits.dev))

@@ -41,7 +41,7 @@ def dry_run(
     """The resolved config as YAML, then what each stage would take."""
     config = load_config(preset).updated(overrides, "wl train")
     if all(map(holds_lists, [*data, *filter(None, [dev])])):
-        config = resolve(config, Splits.vetted(data, dev, config.train.seed) if data else None)
+        config = resolve(config, Splits.vetted(data, dev, config) if data else None)
     else:  # a manifest is not recognised just to plan
         config = resolve(config.updated({"audio.encoder": config.audio.encoder or default_whisper()}), None)
     return config.to_yaml() + "\n".join(

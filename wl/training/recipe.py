@@ -16,7 +16,7 @@ from wl.llm.corrector import LlmCorrector
 from wl.runtime import ranks
 from wl.runtime.progress import notify
 from wl.runtime.seeding import own_random_state
-from wl.schema.config import Schedule, load_config
+from wl.schema.config import Config, Schedule, load_config
 from wl.storage.chunks import claimed_by_all
 from wl.storage.files import read_record, write_record
 from wl.training.card import write_card
@@ -49,10 +49,11 @@ def train(
     out, config = Path(out), load_config(preset).updated(overrides or {}, "wl train")
     begun = Plan.parse(read_record(out / PLAN_FILE), out / PLAN_FILE) if (out / PLAN_FILE).exists() else None
     sources = with_datasets(data, dev, out, config.audio.encoder)
-    splits = Splits.vetted(*sources, config.train.seed, begun.data if begun else None)
+    splits = Splits.vetted(*sources, config, begun.data if begun else None)
     plan = make_plan(config, splits, begun)
     check_base_models(plan, splits)
-    with claimed_by_all(out, PLAN_FILE, plan.model_dump(), free=[*MEMORY_KEYS, "nbest.guards.voice"]):
+    free, defaults = [*MEMORY_KEYS, "nbest.guards.voice"], {"config": Config().model_dump()}
+    with claimed_by_all(out, PLAN_FILE, plan.model_dump(), free=free, defaults=defaults):
         if not _exists(out / OUTCOME_FILE):
             if ranks.rank() == 0:
                 splits.write_findings(out)
@@ -75,7 +76,7 @@ def _train_stages(plan: Plan, splits: Splits, out: Path, learn_dev: bool) -> Non
             for stage in (name, f"final {name}"):
                 checkpoint_path(out, stage).unlink(missing_ok=True)
         write_card(out, plan, outcome, splits)
-        write_record(out / SEEN_FILE, {"rows": [each.row.identity for each in splits.train + splits.dev]})
+        write_record(out / SEEN_FILE, {"rows": splits.identities})
         if domain := describe_domain(plan, outcome, splits.train + splits.dev * learn_dev):
             write_record(out / DOMAIN_FILE, domain.model_dump())
         (out / PENDING_OUTCOME).replace(out / OUTCOME_FILE)

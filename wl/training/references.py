@@ -27,7 +27,8 @@ _OPENING = regex.compile(r"(?:^|\p{Sentence_Terminal}\s)\W*\w")
 Findings = dict[str, list[str]]  # the ids that each thing was done to
 
 
-def vetted(dataset: Dataset) -> tuple[Dataset, Findings]:
+def vetted(dataset: Dataset, only_missing: bool = False) -> tuple[Dataset, Findings]:
+    """With `only_missing`, any reference that is there is learned as it is."""
     findings: Findings = {}
 
     def note(action: str, rows: Iterable[Row]) -> set[str]:
@@ -42,6 +43,8 @@ def vetted(dataset: Dataset) -> tuple[Dataset, Findings]:
     if not given:
         raise WlError(f"{dataset.path}: no row has a reference `text` to learn from")
     note("have no reference, and are left out", (row for row in dataset.rows if row.text is None))
+    if only_missing:
+        return replace(dataset, utterances=[each for each in dataset.utterances if each.row.text is not None]), findings
     rows = [replace(row, text=without_tags(row.text or "")) for row in given]
     note("lose tags such as [noise]", (row for row, before in zip(rows, given, strict=True) if row != before))
 

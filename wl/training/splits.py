@@ -11,6 +11,7 @@ from wl.data.audio import spool_unseekable
 from wl.data.dataset import Dataset, Utterance, report_other_settings, stored_settings
 from wl.data.readers import holds_lists
 from wl.runtime.progress import notify
+from wl.schema.config import Config
 from wl.schema.errors import WlError
 from wl.storage.chunks import digest
 from wl.storage.files import write_record
@@ -29,6 +30,7 @@ class Splits:
     dev: list[Utterance]
     datasets: list[Dataset]  # all that they came from; the first is the first training set
     findings: dict[str, Findings] = field(default_factory=dict)  # what was done about each one's references
+    identities: list[str] = field(default_factory=list)  # of the rows that are used, as they were given
 
     @classmethod
     def open(cls, train: Paths, dev: Path | str | None, seed: int) -> "Splits":
@@ -37,15 +39,18 @@ class Splits:
 
     @classmethod
     def vetted(
-        cls, train: Paths, dev: Path | str | None, seed: int, begun: Mapping[str, str] | None = None
+        cls, train: Paths, dev: Path | str | None, config: Config, begun: Mapping[str, str] | None = None
     ) -> "Splits":
         """The rows that are fit to learn from. `begun` has the `digests` of a run that is to be continued."""
-        datasets, findings = zip(*map(vetted, _datasets(train, dev)), strict=True)
+        given, seed = _datasets(train, dev), config.train.seed
+        datasets, findings = zip(*(vetted(each, only_missing=not config.vet_references) for each in given), strict=True)
+        kept = [{row.id for row in dataset.rows} for dataset in datasets]
+        identities = [row.identity for each, ids in zip(given, kept, strict=True) for row in each.rows if row.id in ids]
         by_path = {str(dataset.path): found for dataset, found in zip(datasets, findings, strict=True) if found}
-        splits = replace(cls._of(list(datasets), dev is not None, seed), findings=by_path)
-        if begun and by_path and splits.digests != begun and (given := cls.open(train, dev, seed)).digests == begun:
+        splits = replace(cls._of(list(datasets), dev is not None, seed), findings=by_path, identities=identities)
+        if begun and by_path and splits.digests != begun and (plain := cls.open(train, dev, seed)).digests == begun:
             notify("This run was begun on the references as they are, so it keeps to those after all")
-            return given
+            return replace(plain, identities=[row.identity for each in given for row in each.rows])
         return splits
 
     @classmethod

@@ -26,7 +26,7 @@ from wl.training.state import State
 
 HAS_GPU = torch.cuda.is_available()
 CLIPS = list(np.random.default_rng(0).uniform(-0.3, 0.3, (3, 16_000)).astype(np.float32))
-NO_NOISE = {"decoder.masking": 0, "decoder.dropout": 0}  # each device draws its own
+NO_NOISE = {"decoder.augment": False, "decoder.masking": 0, "decoder.dropout": 0}  # each device draws its own
 
 
 @contextmanager

@@ -30,7 +30,7 @@ wl.correct(data, run, "out.jsonl", all_parts=True)
 def jobs(noise_manifest, tiny_nbest, tiny_recipe, tiny_run, tmp_path_factory):
     one, two = tmp_path_factory.mktemp("one"), tmp_path_factory.mktemp("two")
     recipe = tiny_recipe | {"train.batch_size": 3, "decoder.batch_size": 3, "train.batch_tokens": 1}
-    recipe |= {"decoder.masking": 0, "decoder.dropout": 0}  # each rank draws its own noise
+    recipe |= {"decoder.augment": False, "decoder.masking": 0, "decoder.dropout": 0}  # each rank draws its own noise
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(chunks, "CHUNK_ROWS", 4)
         data = wl.nbest(noise_manifest, one / "data", **tiny_nbest)

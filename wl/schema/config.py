@@ -55,9 +55,10 @@ class DecoderConfig(Schedule):
     learning_rate: PositiveFloat = 6e-4
     lora_rank: NonNegativeInt = 32  # 0 tunes the layers in full
     beams: PositiveInt = 10
-    augment: bool = False  # vary the speed and mask the spectrogram, when the encoder is tuned
-    masking: float = Field(default=0.2, ge=0, lt=1)  # the share of frames hidden in training
-    dropout: float = Field(default=0.1, ge=0, lt=1)
+    augment: bool = True  # vary a tuned encoder's clips: their speed, masks on their spectrogram, and joining them
+    # These do that job for stored features. None suits the encoder, as beside augmentation they only do harm.
+    masking: float | None = Field(default=None, ge=0, lt=1)  # the share of frames hidden in training
+    dropout: float | None = Field(default=None, ge=0, lt=1)
 
 
 class TrainConfig(Schedule):

@@ -43,6 +43,7 @@ DEFAULTS = {"decoder.epochs": 8, "decoder.learning_rate": 5e-4, "decoder.lora_ra
 DEFAULTS |= {
     "decoder.batch_size": BATCH_SIZE,
     "train.batch_size": BATCH_SIZE,
+    "decoder.dropout": 0.1,
     "decoder.tune_encoder": False,
     "llm.reads_tuned_list": False,
 }

@@ -25,10 +25,12 @@ from wl.training.splits import Splits
 
 SMALL_LLM, LARGE_LLM = "HuggingFaceTB/SmolLM2-135M-Instruct", "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 LARGE_LLM_BYTES = 15e9
-USUAL_EPOCHS, ENCODER_EPOCHS, MOST_EPOCHS = 4, 3, 10
+USUAL_EPOCHS, MOST_EPOCHS = 4, 10
+FROZEN_ENCODER_NOISE = {"masking": 0.2, "dropout": 0.1}
 CHOSEN_KEYS = (
     *(f"{stage}.{key}" for stage in ("decoder", "train") for key in ("epochs", "batch_size")),
-    *("decoder.tune_encoder", "decoder.padding_frames", "llm.name", "llm.reads_tuned_list"),
+    *("decoder.tune_encoder", "decoder.padding_frames", "decoder.masking", "decoder.dropout"),
+    *("llm.name", "llm.reads_tuned_list"),
 )
 LEAST_BATCH_SIZE = 4
 LEAST_STEPS = 100  # with fewer, a small set is left half learned
@@ -68,10 +70,7 @@ def resolve(config: Config, splits: Splits | None) -> Config:
     config = config.updated(changes)
     config = config.updated(_whisper_choices(config, splits))
     rows, decoder = len(splits.train) if splits else LEAST_STEPS * BATCH_SIZE, config.decoder
-    schedules = {
-        "decoder": _schedule(decoder, rows, ENCODER_EPOCHS if decoder.tune_encoder else USUAL_EPOCHS),
-        "train": _schedule(config.train, rows, USUAL_EPOCHS),
-    }
+    schedules = {"decoder": _schedule(decoder, rows), "train": _schedule(config.train, rows)}
     if decoder.enabled:  # beside a tuned Whisper, more training of the LLM buys little
         schedules["train"] = {"epochs": config.train.epochs or 1, "batch_size": config.train.batch_size or BATCH_SIZE}
     config = config.updated(schedules)
@@ -98,15 +97,18 @@ def _whisper_choices(config: Config, splits: Splits | None) -> dict[str, Any]:
     if tunes and decoder.padding_frames is None:
         is_small = whisper_shape(config.audio.encoder).encoder_layers <= SMALL_ENCODER_LAYERS
         choices["decoder.padding_frames"] = 64 if is_small else 384
+    for key, share in FROZEN_ENCODER_NOISE.items():
+        if getattr(decoder, key) is None:
+            choices[f"decoder.{key}"] = 0.0 if tunes and decoder.augment else share
     return choices | {"decoder.tune_encoder": tunes}
 
 
-def _schedule(schedule: Schedule, rows: int, usual_epochs: int) -> dict[str, int]:
+def _schedule(schedule: Schedule, rows: int) -> dict[str, int]:
     """A small set gets smaller batches, which cost nothing, and then more epochs, until it has the steps it needs."""
     batch_size = schedule.batch_size or BATCH_SIZE
     if schedule.epochs is None and schedule.batch_size is None:
-        batch_size = min(BATCH_SIZE, max(LEAST_BATCH_SIZE, rows * usual_epochs // LEAST_STEPS))
-    epochs = schedule.epochs or min(MOST_EPOCHS, max(usual_epochs, math.ceil(LEAST_STEPS * batch_size / rows)))
+        batch_size = min(BATCH_SIZE, max(LEAST_BATCH_SIZE, rows * USUAL_EPOCHS // LEAST_STEPS))
+    epochs = schedule.epochs or min(MOST_EPOCHS, max(USUAL_EPOCHS, math.ceil(LEAST_STEPS * batch_size / rows)))
     return {"epochs": epochs, "batch_size": batch_size}
 
 

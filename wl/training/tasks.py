@@ -93,8 +93,8 @@ class WhisperTask:
             batch = sometimes_joined(batch, self.tuned.whisper.max_tokens)
         tree = PrefixTree.build([each.tokens for each in batch], self.tuned.embeddings.device)
         frames = self.tuned.frames([each.utterance for each in batch], checkpointing, decoder.augment)
-        frames = _masked(frames, decoder.masking)
-        logits = tree_logits(self.tuned.whisper.model, frames, tree, decoder.dropout, checkpointing)
+        frames = _masked(frames, decoder.masking or 0)
+        logits = tree_logits(self.tuned.whisper.model, frames, tree, decoder.dropout or 0, checkpointing)
         cross_entropy = -tree.logprobs(logits).sum()
         if self.teacher is None:
             return cross_entropy

@@ -2,7 +2,7 @@
 #   wl train wl-m --train DATA --dev DATA -o RUN
 llm:
   name: PKU-Alignment/alpaca-7b-reproduced  # LLaMA-7B tuned on Alpaca
-  prompt: alpaca
+  prompt: null  # the paper's, in the format that the model was tuned on
   hypotheses: null
   lora_rank: 0
   prompt_rows: 10

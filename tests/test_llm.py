@@ -19,7 +19,10 @@ from wl.schema.config import Config, load_config
 from wl.schema.errors import WlError
 from wl.schema.rows import Hypothesis, Row
 from wl.schema.style import Style
+from wl.training.loop import Trainer
 from wl.training.memory import footprints
+from wl.training.planning import resolve
+from wl.training.tasks import LlmTask
 
 CPU = torch.device("cpu")
 LLAMA_3_ROPE = {"rope_type": "llama3", "rope_theta": 5e5, "factor": 8.0, "low_freq_factor": 1.0}
@@ -122,6 +125,57 @@ def test_the_fusion_is_the_papers_formula(tmp_path, tiny_llm, preset):
         values = padded(cross.v_proj, audio.scales[1], audio.bottlenecks[-1], head)
         expected = prompt.gate * from_prompt + audio.gate * attend(mixed, keys, values)
         torch.testing.assert_close(terms[head], expected, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("key_norm", [None, False])
+def test_qwen3s_prompt_keys_are_normalised_as_its_own_are(tmp_path, tiny_whisper, key_norm):
+    llm = write_llm(tmp_path, **ARCHITECTURES["qwen3"])
+    model, queries = make_writer(llm, tiny_whisper, **{"llm.key_norm": key_norm}).model, torch.randn(1, 4, 5, 32)
+    attention, adapter = model.base.model.layers[3].self_attn, model.fusion.prompts["3"]
+    before = adapter(attention, queries)
+    attention.k_proj.weight.data *= 3
+    assert torch.allclose(adapter(attention, queries), before, atol=1e-3) == (key_norm is None)
+
+
+@pytest.mark.parametrize(
+    ("name", "opening", "ending"),
+    [
+        (None, "BEGINNING OF CONVERSATION: USER: Each", "said.\nto boston\nto austin ASSISTANT:"),
+        ("someone/alpaca-7b", "Below is an instruction", "### Input:\nto boston\nto austin\n\n### Response:\n"),
+    ],
+)
+def test_the_presets_prompt_a_model_as_it_was_tuned(tiny_llm, tiny_whisper, name, opening, ending):
+    prompt = resolve(load_config("wl-m").updated({"llm.name": name} if name else {}), None).llm.prompt
+    writer = make_writer(tiny_llm, tiny_whisper, **{"llm.prompt": prompt})
+    tokens, _ = writer.branches(utterance("to boston", "to austin").row, ["to"])
+    text = writer.tokenizer.decode(tokens, skip_special_tokens=True)
+    assert text.startswith(opening)
+    assert text.endswith(ending)
+
+
+@pytest.mark.parametrize("preset", ["wl-m", None])
+def test_the_audio_branch_learns_what_only_the_audio_tells(tiny_llm, tiny_whisper, tmp_path, preset):
+    """Every row has the same hypothesis, and its city is a pattern in noisy features."""
+    cities, generator = ["boston", "denver", "dallas", "miami"], torch.Generator().manual_seed(0)
+    patterns = torch.randn(len(cities), 32, generator=generator)
+
+    def spoken(count):
+        features = [patterns[n % 4] + 0.5 * torch.randn(12, 32, generator=generator) for n in range(count)]
+        rows = [Row(str(n), text=f"to {cities[n % 4]}", hypotheses=(Hypothesis("to austin"),)) for n in range(count)]
+        return [Utterance(row, frames.detach, len(frames)) for row, frames in zip(rows, features, strict=True)]
+
+    schedule = {"train.epochs": 20, "train.batch_size": 8, "train.learning_rate": 0.01}
+    writer = make_writer(tiny_llm, tiny_whisper, preset, disturb=False, **{"llm.prompt": "compact"} | schedule)
+    Trainer(LlmTask(writer, spoken(32)), writer.config.train, writer.config.train).fit([], tmp_path)
+
+    def chosen(utterances):
+        scores = writer.score(utterances, [[f"to {city}" for city in cities]] * len(utterances))
+        return torch.tensor(scores).argmax(1).tolist()
+
+    new = spoken(8)
+    assert chosen(new) == [0, 1, 2, 3] * 2
+    swapped = [replace(other, row=own.row) for own, other in zip(new, new[1:] + new[:1], strict=True)]
+    assert chosen(swapped) == [1, 2, 3, 0] * 2
 
 
 @pytest.mark.parametrize("shape", [{"heads": 8}, {"heads": 1, "width": 40}, {"heads": 3, "width": 72}, {"layers": 1}])

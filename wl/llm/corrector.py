@@ -15,7 +15,7 @@ from wl.data.dataset import Utterance
 from wl.data.prefetch import with_features
 from wl.llm.model import AdaptedLlm
 from wl.llm.plausibility import count_digits, is_plausible
-from wl.llm.prompts import alpaca_prompt, compact_prompt
+from wl.llm.prompts import alpaca_prompt, compact_prompt, conversation_prompt
 from wl.llm.speculative import Generation, write_greedily
 from wl.models.adapters import load_adapter, mixed_precision, save_adapter
 from wl.models.prefix_tree import Branches, PrefixTree
@@ -29,6 +29,7 @@ from wl.schema.style import Style
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+PROMPTS: dict[str | None, Callable[..., str]] = {"compact": compact_prompt, "conversation": conversation_prompt}
 
 
 class Completion(NamedTuple):
@@ -137,12 +138,12 @@ class LlmCorrector:
             distinct = dict.fromkeys(self.style.candidate(hypothesis.text) for hypothesis in hypotheses)
             return list(distinct)[: self.config.llm.hypotheses]
 
-        if self.config.llm.prompt == "alpaca" or not (self.config.listens and row.encoder_hypotheses):
+        if self.config.llm.prompt != "compact" or not (self.config.listens and row.encoder_hypotheses):
             return [texts(row.hypotheses)]
         return [texts(row.hypotheses), texts(row.encoder_hypotheses)]
 
     def _prompt(self, row: Row) -> list[int]:
-        template = alpaca_prompt if self.config.llm.prompt == "alpaca" else compact_prompt
+        template = PROMPTS.get(self.config.llm.prompt, alpaca_prompt)
         return self._start + self._encode(template(*self._lists(row)))
 
     def _response(self, text: str) -> list[int]:

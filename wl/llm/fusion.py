@@ -23,8 +23,9 @@ NORM_EPSILON = 1e-5
 
 
 class PromptAdapter(nn.Module):
-    def __init__(self, rows: int, width: int) -> None:
+    def __init__(self, rows: int, width: int, key_norm: bool) -> None:
         super().__init__()
+        self.key_norm = key_norm
         self.rows = nn.Parameter(torch.randn(rows, width))
         self.gate = nn.Parameter(torch.zeros(()))
 
@@ -36,7 +37,10 @@ class PromptAdapter(nn.Module):
             grouped = projection(rows).unflatten(-1, (-1, head_width)).transpose(0, 1)  # [key heads, rows, head width]
             return grouped.repeat_interleave(heads // len(grouped), 0).expand(batch, -1, -1, -1)
 
-        return self.gate * attend(queries, project(attention.k_proj), project(attention.v_proj))
+        keys = project(attention.k_proj)
+        if self.key_norm and hasattr(attention, "k_norm"):  # Qwen3's queries are scaled for normalised keys
+            keys = attention.k_norm(keys)
+        return self.gate * attend(queries, keys, project(attention.v_proj))
 
 
 class Bottleneck(nn.Module):
@@ -105,7 +109,8 @@ class Fusion(nn.Module):
         layers = range(min(config.first_layer, llm.num_hidden_layers - 1), llm.num_hidden_layers)
         self.prompts, self.audio, self.projections = nn.ModuleDict(), nn.ModuleDict(), nn.ModuleList()
         if config.prompt_rows:
-            self.prompts.update({str(i): PromptAdapter(config.prompt_rows, llm.hidden_size) for i in layers})
+            key_norm = config.key_norm is not False
+            self.prompts.update({str(i): PromptAdapter(config.prompt_rows, llm.hidden_size, key_norm) for i in layers})
         if whisper is not None:
             self.audio.update({str(i): AudioAdapter(i, llm, whisper.config, audio) for i in layers[:: audio.every]})
             for layer in whisper.model.decoder.layers:

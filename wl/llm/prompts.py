@@ -6,18 +6,29 @@ from rapidfuzz.distance import Levenshtein
 
 from wl.scoring.units import joined, units
 
-ALPACA = (
-    "Below is an instruction that describes a task, paired with an input that provides further context. "
-    "Write a response that appropriately completes the request.\n\n"
-    "### Instruction:\nEach line of the input is a speech recogniser's guess at the same utterance, best first. "
-    "Write what was really said.\n\n"
-    "### Input:\n{hypotheses}\n\n"
-    "### Response:\n"
+INSTRUCTION = (
+    "Each line of the input is a speech recogniser's guess at the same utterance, best first. "
+    "Write what was really said."
 )
+CONVERSATION_MODELS = "PKU-Alignment/"  # these learned Alpaca's data in another format than Stanford's
+
+
+def papers_prompt(llm: str) -> str:
+    """The name of the format in which this model knows an instruction with an input."""
+    return "conversation" if llm.startswith(CONVERSATION_MODELS) else "alpaca"
 
 
 def alpaca_prompt(hypotheses: Sequence[str]) -> str:
-    return ALPACA.format(hypotheses="\n".join(hypotheses))
+    lines = "\n".join(hypotheses)
+    return (
+        "Below is an instruction that describes a task, paired with an input that provides further context. "
+        "Write a response that appropriately completes the request.\n\n"
+        f"### Instruction:\n{INSTRUCTION}\n\n### Input:\n{lines}\n\n### Response:\n"
+    )
+
+
+def conversation_prompt(hypotheses: Sequence[str]) -> str:
+    return "\n".join([f"BEGINNING OF CONVERSATION: USER: {INSTRUCTION}", *hypotheses]) + " ASSISTANT:"
 
 
 def compact_prompt(*lists: Sequence[str]) -> str:

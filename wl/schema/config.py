@@ -17,10 +17,13 @@ class LlmConfig(Settings):
     enabled: bool = True
     name: str | None = None  # None picks one for the hardware
     four_bit: bool = False
-    prompt: Literal["compact", "alpaca"] = "compact"
+    prompt: Literal["compact", "alpaca", "conversation"] | None = (
+        "compact"  # None is the paper's, as the model knows it
+    )
     hypotheses: PositiveInt | None = 5  # the distinct ones from each list that the prompt shows; None is all
     lora_rank: NonNegativeInt = 16
     prompt_rows: NonNegativeInt = 0  # the paper's learned prompt
+    key_norm: bool | None = None  # its keys pass through the layer's own norm; None does if there is one
     first_layer: NonNegativeInt = 2  # the layers before it get neither of the paper's adapters
     loss_on_prompt: bool = False
     reads_tuned_list: bool | None = None  # in place of the untuned Whisper's, once trained; None does if there is one

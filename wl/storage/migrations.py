@@ -13,6 +13,7 @@ def _dataset_from_1(record: Record) -> None:
 def _config_from_1(record: Record) -> None:
     record["config"]["decoder"] |= {"tune_encoder": False, "padding_frames": None}
     record["config"]["pool"] = {"shortlist": 8, "leaders": 2, "word_cost": 2.0}
+    record["config"]["llm"]["key_norm"] = False
     record.get("style", {})["inner_marks"] = ""
     lists = record.get("nbest")
     # The tuned decoder's list only ever took the place of the encoder's.

@@ -14,6 +14,7 @@ from wl.correction.run import Plan
 from wl.data.dataset import Encoder
 from wl.data.readers import holds_lists
 from wl.llm.model import llm_config
+from wl.llm.prompts import papers_prompt
 from wl.models.pretrained import fetch_weights, portable_name
 from wl.runtime.hardware import best_device
 from wl.runtime.progress import notify
@@ -30,7 +31,7 @@ FROZEN_ENCODER_NOISE = {"masking": 0.2, "dropout": 0.1}
 CHOSEN_KEYS = (
     *(f"{stage}.{key}" for stage in ("decoder", "train") for key in ("epochs", "batch_size")),
     *("decoder.tune_encoder", "decoder.padding_frames", "decoder.masking", "decoder.dropout"),
-    *("llm.name", "llm.reads_tuned_list"),
+    *("llm.name", "llm.prompt", "llm.key_norm", "llm.reads_tuned_list"),
 )
 LEAST_BATCH_SIZE = 4
 LEAST_STEPS = 100  # with fewer, a small set is left half learned
@@ -56,6 +57,7 @@ def resolve(config: Config, splits: Splits | None) -> Config:
     """Fill in what the data and the hardware decide."""
     on_large_gpu = best_device().type == "cuda" and torch.cuda.mem_get_info(best_device())[1] > LARGE_LLM_BYTES
     changes: dict[str, Any] = {"llm.name": portable_name(config.llm.name or (LARGE_LLM if on_large_gpu else SMALL_LLM))}
+    changes["llm.prompt"] = config.llm.prompt or papers_prompt(changes["llm.name"])
     encoder = config.audio.encoder
     if splits is not None:
         deaf = [dataset for dataset in splits.datasets if dataset.encoder is None]

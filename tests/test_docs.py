@@ -13,9 +13,11 @@ import numpy as np
 import pytest
 import yaml
 from sample_files import write_audio
+from typer.testing import CliRunner
 
 import wl
 from wl.asr.settings import NbestSettings
+from wl.cli import app, demo
 from wl.data.audio import load_clips
 from wl.data.jsonl import write_rows
 from wl.schema.config import Config, Schedule, presets
@@ -45,6 +47,18 @@ def test_a_guide_runs_as_written(guide, tmp_path):
     for language, code in blocks:
         command = ["bash", "-ec", code] if language == "sh" else [sys.executable, "-c", code]
         subprocess.run(command, cwd=tmp_path, env=environment, check=True, timeout=600)
+
+
+@pytest.mark.pretrained
+def test_the_demo_runs_all_four_stages(tmp_path, monkeypatch):
+    for split, count in (("train", 8), ("dev", 5), ("test", 3)):
+        write_rows(tmp_path / f"{split}.jsonl", wl.read_rows(demo.CORPUS / f"{split}.jsonl")[:count])
+    monkeypatch.setattr(demo, "CORPUS", tmp_path)
+    result = CliRunner().invoke(app, ["demo", "-o", str(tmp_path / "demo")], catch_exceptions=False)
+    assert result.exit_code == 0
+    report = wl.evaluate(tmp_path / "demo/corrected.jsonl")
+    assert report.systems.keys() >= {"first_pass", "decoder", "llm", "corrected"}
+    assert f"{report.systems['corrected'].wer:.2f}" in result.stdout
 
 
 def test_every_setting_is_documented_with_its_default():

@@ -3,6 +3,7 @@
 import multiprocessing
 import random
 import resource
+import signal
 import time
 
 import pytest
@@ -12,7 +13,7 @@ from tiny_models import SENTENCES
 import wl
 from wl.storage import chunks
 
-KILLS = 20
+KILLS, KILLS_A_JOB = 20, 4
 RESULTS = {
     "nbest": ["nbest.jsonl", "chunks/*"],
     "train": ["*.safetensors", "outcome.json"],
@@ -72,15 +73,19 @@ def test_reruns_after_kills_and_failed_writes_end_the_same(job, tmp_path):
     assert expected
 
     chance, killed = random.Random(0), 0
-    for trial in range(KILLS // 4):
+    for trial in range(5 * KILLS):  # a job that ends before its moment has not been killed
         folder = tmp_path / f"killed{trial}"
-        for _ in range(4):
+        for _ in range(min(KILLS_A_JOB, KILLS - killed)):
             status, _, partial = job(folder, kill_after=chance.uniform(0, seconds))
-            killed += status == -9
-            assert status in (0, -9)
             assert all(data == expected[name] for name, data in partial.items() if name in expected)
+            if status != -signal.SIGKILL:
+                assert status == 0
+                break
+            killed += 1
         assert job(folder)[::2] == (0, expected)
-    assert killed
+        if killed == KILLS:
+            break
+    assert killed == KILLS
 
     largest = max(map(len, expected.values()))
     for file_bytes in (20, largest // 3, largest - 1):

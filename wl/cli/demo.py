@@ -7,6 +7,7 @@ from typer import Option, echo
 # Sized to finish in a few minutes on a laptop's processor.
 RECIPE = {"llm.name": "HuggingFaceTB/SmolLM2-135M-Instruct", "train.epochs": 1, "decoder.epochs": 2, "decoder.beams": 4}
 FIRST_PASS: dict[str, Any] = {"asr": "openai/whisper-tiny", "encoder": "openai/whisper-base", "language": "en", "n": 8}
+CORPUS = Path(str(files("wl") / "demo_corpus"))
 EXAMPLES = 4
 
 
@@ -22,10 +23,9 @@ def demo(out: Annotated[Path, Option("--out", "-o", help="Where to keep what it 
     from wl.scoring.normalize import basic
     from wl.scoring.tables import print_report
 
-    corpus = Path(str(files("wl") / "demo_corpus"))
     notify("1/4 Listening: whisper-tiny proposes hypotheses, and whisper-base encodes the audio")
     train, dev, test = (
-        wl.nbest(corpus / f"{split}.jsonl", out / split, **FIRST_PASS) for split in ("train", "dev", "test")
+        wl.nbest(CORPUS / f"{split}.jsonl", out / split, **FIRST_PASS) for split in ("train", "dev", "test")
     )
     notify("2/4 Training the second pass")
     run = wl.train(train, out / "run", dev=dev, overrides=RECIPE)

@@ -114,7 +114,7 @@ def test_rows_held_out_as_dev_are_learned_in_the_end(noise_manifest, tiny_nbest,
     assert read_notes(run.folder / "decoder.safetensors")["learned_dev"]
 
 
-@pytest.mark.parametrize(("rows", "epochs", "batch_size"), [(49, 9, 4), (240, 3, 7), (5000, 3, 16)])
+@pytest.mark.parametrize(("rows", "epochs", "batch_size"), [(49, 9, 4), (240, 4, 9), (5000, 4, 16)])
 def test_a_small_set_gets_the_steps_that_it_needs(tiny_dataset, rows, epochs, batch_size):
     splits = Splits.open(tiny_dataset, tiny_dataset, seed=0)
     decoder = planning.resolve(Config(), replace(splits, train=splits.train[:1] * rows)).decoder

@@ -51,7 +51,8 @@ class Listed(Component):
             return []
         keys = [span.key for span in spans]
         similarity = process.cdist(keys, self._keys, scorer=fuzz.ratio, score_cutoff=LEAST_SIMILARITY, dtype=np.uint8)
-        misses, closest = [], similarity.max(1)
+        misses: list[Mention] = []
+        closest = similarity.max(1)
         for index in sorted(np.flatnonzero(closest), key=lambda index: -int(closest[index])):
             start, end, _ = spans[index]
             if all(end <= other.start or other.end <= start for other in taken + misses):

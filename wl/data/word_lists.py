@@ -17,7 +17,8 @@ SEPARATORS = ",;\t"
 def read_hotwords(source: WordList) -> tuple[str, ...]:
     is_file = isinstance(source, Path | str)
     lines = numbered_lines(Path(source)) if isinstance(source, Path | str) else enumerate(source, 1)
-    origin, hotwords = source if is_file else "hotwords", {}
+    origin = source if is_file else "hotwords"
+    hotwords: dict[str, None] = {}
     for number, line in lines:
         if not (cell := line.strip().strip(SEPARATORS).strip()):  # a spreadsheet pads its rows
             continue

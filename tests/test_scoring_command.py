@@ -35,6 +35,14 @@ def evaluate(*arguments):
     return result.stdout
 
 
+def test_rows_with_no_references_get_a_page_and_no_figures():
+    Path("new.jsonl").write_text("".join(json.dumps(row | {"text": None}) + "\n" for row in ROWS))
+    assert evaluate("new.jsonl", "--html", "page.html") == ""
+    assert '"report":null' in Path("page.html").read_text()
+    with pytest.raises(WlError, match="only --html"):
+        evaluate("new.jsonl", "--html", "page.html", "--json")
+
+
 def test_the_table_labels_every_reduction():
     table = evaluate("rows.jsonl")
     assert "first pass 75.00 - 100.00 46.67 1 2 0 0.0" in " ".join(table.split())

@@ -7,7 +7,7 @@ import pytest
 from sample_files import sweep, write_audio, write_sphere
 
 from wl.schema.rows import Hypothesis, Row
-from wl.scoring.page import write_page
+from wl.scoring.page import write_page, write_review_page
 from wl.scoring.report import evaluate
 
 MARKUP = "</script><!--<b>bold</b> &amp; $title"
@@ -42,7 +42,10 @@ def opened(browser, tmp_path):
     page.on("console", lambda message: message.type == "error" and problems.append(message.text))
 
     def open_page(rows, normalizer="basic", **options):
-        write_page(tmp_path / "page.html", rows, evaluate(rows, normalizer), **options)
+        if rows[0].text is None:
+            write_review_page(tmp_path / "page.html", rows, "Review", normalizer, embed_audio=True)
+        else:
+            write_page(tmp_path / "page.html", rows, evaluate(rows, normalizer), **options)
         page.goto((tmp_path / "page.html").as_uri())
         return page
 
@@ -57,6 +60,18 @@ def texts(page, selector):
 
 def listed(page):
     return texts(page, "article .about b")
+
+
+def test_with_no_references_the_page_lists_the_doubtful_rows_first_and_scores_nothing(opened):
+    confidences = (0.9, 0.1, 0.5)
+    page = opened([replace(each, text=None, confidence=c) for each, c in zip(ROWS, confidences, strict=True)])
+    assert listed(page) == ["u2", "u3", "u1"]
+    assert texts(page, "article .line")[0] == "transcript show the fares please"
+    assert "WER" not in page.inner_text("body")
+    page.select_option("#speaker", "ann")
+    page.click("article summary")
+    page.wait_for_selector("text=hypothesis 2")
+    assert listed(page) == ["u1"]
 
 
 def test_figures_plots_and_speakers_are_drawn(opened):

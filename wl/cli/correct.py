@@ -22,6 +22,10 @@ def correct(
         str | None, Option(metavar="RUN", help="A folder made by `wl train`, or a hub id. --hotwords needs none.")
     ] = None,
     hotwords: HotwordsFile = None,
+    to_transcribe: Annotated[
+        Path | None, Option(metavar="FILE", help="Also write a manifest of the rows most worth transcribing next.")
+    ] = None,
+    how_many: Annotated[int, Option(min=1, help="The rows for --to-transcribe.")] = 100,
     all_parts: Annotated[
         bool, Option("--all-parts", help="Also run parts that earned no weight, so that `wl evaluate` shows them.")
     ] = False,
@@ -50,5 +54,7 @@ def correct(
         all_parts=all_parts,
         hotwords=hotwords,
         control=control.value if control else None,
+        to_transcribe=to_transcribe,
+        how_many=how_many,
         overwrite=overwrite,
     )

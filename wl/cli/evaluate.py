@@ -72,6 +72,14 @@ def evaluate(
     for path in trn_paths(trn).values() if trn else ():
         check_output(path, TRN_FILE, taken=(*inputs, html, utterances))
 
+    if html and not reference and all(row.text is None for row in iter_rows(rows[0])):
+        if as_json or as_markdown or as_csv or utterances or trn or hotwords:
+            raise WlError(f"{rows[0]} has no references to score against, so only --html can be given")
+        left_out = page.write_review_page(html, iter_rows(rows[0]), rows[0].name, normalizer, not link_audio)
+        for note in ["there are no references, so it lists the most doubtful rows first, with no scores", *left_out]:
+            notify(f"{html}: {note}")
+        return
+
     sets = zip(rows, cycle(reference or [None]))
     scored = partial(score, normalizer=normalizer, pair_by=pair_by, hotwords=hotwords)
     suite = Suite({str(path): scored(path, reference=said) for path, said in sets})

@@ -14,6 +14,9 @@ def train(
     ] = None,
     dev: Annotated[Path | None, Option(help="Validation data. By default, split off the first --train.")] = None,
     out: Annotated[Path | None, Option("--out", "-o", help="The run folder. A rerun continues in it.")] = None,
+    from_run: Annotated[
+        str | None, Option("--from", metavar="RUN", help="Start from this run, and learn only the rows new to it.")
+    ] = None,
     dry_run: Annotated[
         bool, Option("--dry-run", help="Print the config, parameter counts and memory, and load no weights.")
     ] = False,
@@ -24,11 +27,14 @@ def train(
     Examples:
       wl train --train clips.jsonl -o run
       wl train --train data/train --dev data/dev -o run
+      wl train --from run --train more-clips.jsonl -o run-2
       wl train wl-m --train data/train -o run train.learning_rate=5e-4
     """
     presets = [argument for argument in arguments or [] if "=" not in argument]
     if len(presets) > 1:
         raise BadParameter(f"expected one preset and then key=value pairs, not {' '.join(presets)}")
+    if dry_run and from_run:
+        raise BadParameter(f"--dry-run does not take --from; that run's settings are in {from_run}/config.yaml")
     if not dry_run and not (data and out):
         raise BadParameter("--train and --out are required")
 
@@ -40,5 +46,5 @@ def train(
     if dry_run:
         echo(planning.dry_run(data or [], dev=dev, preset=preset, overrides=overrides))
     elif data and out:
-        run = recipe.train(data, out, dev=dev, preset=preset, overrides=overrides)
+        run = recipe.train(data, out, dev=dev, preset=preset, overrides=overrides, from_run=from_run)
         echo(f"{out}: {run.outcome.summary}")

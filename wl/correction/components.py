@@ -10,7 +10,7 @@ from rapidfuzz.distance import Levenshtein
 
 from wl.asr.tuned import TunedWhisper
 from wl.correction.pool import Pool
-from wl.correction.run import Plan, weights_path
+from wl.correction.run import Outcome, Plan, weights_path
 from wl.data.dataset import AUDIO, ENCODER_LIST, FEATURES, Utterance
 from wl.llm.corrector import LlmCorrector
 from wl.models.adapters import merge_lora
@@ -23,6 +23,7 @@ from wl.scoring.units import units
 NEAR_ENTRIES = 64  # of a list, against which other texts are measured
 RANK_COST = 0.5  # stands in for the scores of a list that has none
 LIST_KEYS = {"list": "hypotheses", "encoder": "encoder_hypotheses"}  # where a row holds each stored list
+WRITING = ("decoder", "llm")  # the trained components, whose own output a row's `parts` holds
 
 Texts = Sequence[Sequence[str]]  # for each pool
 
@@ -147,6 +148,13 @@ def component_needs(plan: Plan) -> dict[str, frozenset[str]]:
         needs[PromptedLlm.name] = {need for need, is_read in reads.items() if is_read}
         needs[PromptedLlm.name] |= lists if config.llm.prompt == "compact" else set()
     return {name: frozenset(each) for name, each in needs.items()}
+
+
+def components_in_use(plan: Plan, outcome: Outcome) -> set[str]:
+    """Those that have a weight, and those whose proposals they read."""
+    needs = component_needs(plan)
+    weighted = {"list", "llm"} if outcome.selection is None else needs.keys() & outcome.selection.weights
+    return weighted | {need for name in weighted for need in needs[name] if need in needs}
 
 
 @own_random_state()  # adapters are made with random weights before theirs are read

@@ -11,7 +11,7 @@ import numpy as np
 from torch import Tensor
 
 from wl.asr.settings import USUAL_BEAMS, NbestSettings
-from wl.correction.components import component_needs, load_components
+from wl.correction.components import WRITING, component_needs, components_in_use, load_components
 from wl.correction.hotwords import Listed, with_hotwords
 from wl.correction.pipeline import Pipeline
 from wl.correction.pool import Pool
@@ -26,7 +26,6 @@ from wl.schema.rows import Hypothesis, Row
 from wl.scoring.hotwords import Hotwords
 
 UNTUNED_TEMPERING = 1 / 3  # Whisper's probability to this power is about the chance that its words are right
-WRITING = ("decoder", "llm")  # the components whose own output a row's `parts` holds
 
 
 def load(
@@ -61,8 +60,7 @@ class Corrector:
     def __init__(self, run: Run, all_parts: bool = False, hotwords: tuple[str, ...] | None = None) -> None:
         self.run, self.hotwords, self._lock = run, hotwords, threading.Lock()
         plan, outcome, needs = run.plan, run.outcome, component_needs(run.plan)
-        used = {"list", "llm"} if outcome.selection is None else needs.keys() & outcome.selection.weights
-        used |= {need for name in used for need in needs[name] if need in needs}
+        used = components_in_use(plan, outcome)
         shown = needs.keys() & WRITING if all_parts else set()
         components = load_components(plan, run.folder, used | shown, hotwords)
         self._listed = [Listed(Hotwords(hotwords), plan.style)] if hotwords else []

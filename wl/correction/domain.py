@@ -43,6 +43,11 @@ class Domain(Settings):
         odd, strange = (max(least, float(np.quantile(scores, share))) for share, least in (ODD, STRANGE))
         return cls(rows_with=rows_with, mean=mean, deviation=deviation, odd=odd, strange=strange)
 
+    def joined(self, other: "Domain") -> "Domain":
+        """Both domains' words, judged as the broader one judges, so that no row of either becomes strange."""
+        broader = max(self, other, key=lambda domain: domain.mean)
+        return broader.model_copy(update={"rows_with": dict(Counter(self.rows_with) + Counter(other.rows_with))})
+
     def excludes(self, untrained: str, in_its_language: bool, choice: Choice, confidences: Sequence[float]) -> bool:
         """Strange words may be only mishearings, so the run's own choice has a say. `confidences` are from dev."""
         (low, usual), score = confidences, self._score(untrained) if in_its_language else math.inf

@@ -9,12 +9,11 @@ from typing import Literal
 
 from wl.asr.generation import ClipsLeftOutError, make_dataset
 from wl.correction.corrector import Corrector, load
+from wl.correction.drafts import check_drafts, write_drafts
 from wl.data.dataset import Dataset, Utterance
-from wl.data.jsonl import write_rows
 from wl.data.readers import holds_lists, iter_rows, read_clips
 from wl.data.recognitions import audio_stamp
-from wl.data.table_output import write_table
-from wl.data.tables import SUFFIX_SEPARATORS
+from wl.data.table_output import write_by_suffix
 from wl.data.word_lists import WordList
 from wl.runtime import ranks
 from wl.runtime.batching import map_batched
@@ -50,18 +49,38 @@ def correct(
     all_parts: bool = False,
     hotwords: WordList | None = None,
     control: Control | None = None,
+    to_transcribe: Path | str | None = None,
+    how_many: int = 100,
     overwrite: bool = False,
 ) -> Path:
     """Write one corrected row to `out` for each row of `data`, which has lists or audio, in order. A rerun continues.
 
     `out` is a table if it ends in .csv or .tsv, and JSON Lines otherwise. `control` gives each utterance another's
-    features, or all that the encoder made of another's audio.
+    features, or all that the encoder made of another's audio. `to_transcribe` gets a manifest of the `how_many` rows
+    that are most worth transcribing next.
     """
-    if Path(out).is_dir() or str(out).endswith(("/", os.sep)):
-        raise WlError(f"{out} is a folder; give a file name for the corrected rows")
+    for path in filter(None, (out, to_transcribe)):
+        if Path(path).is_dir() or str(path).endswith(("/", os.sep)):
+            raise WlError(f"{path} is a folder; give a file name for the rows")
     out = Path(out)
     check_output(out, CORRECTED_ROWS, taken=[data])
+    if to_transcribe:
+        if model is None:
+            raise WlError("--to-transcribe goes by a run's confidence, so it needs --model")
+        check_drafts(Path(to_transcribe), taken=[data, out])
     corrector = load(model, llm=llm, encoder=encoder, all_parts=all_parts, hotwords=hotwords)
+    left_out = _correct_into(out, data, corrector, all_parts, control, overwrite)
+    if to_transcribe and ranks.rank() == 0:
+        write_drafts(Path(to_transcribe), iter_rows(out), how_many)
+    if left_out:
+        raise WlError(f"{out} lacks the {left_out:,} clips that could not be read; mend them, and pass --overwrite")
+    return out
+
+
+def _correct_into(
+    out: Path, data: Path | str, corrector: Corrector, all_parts: bool, control: Control | None, overwrite: bool
+) -> int:
+    """Returns how many clips could not be read."""
     if dataset := Dataset.open(data, corrector.run.language) if holds_lists(data) else None:
         corrector.check(dataset)
         rows, stamps = dataset.rows, []
@@ -82,7 +101,7 @@ def correct(
         raise WlError(refusal)
     with claimed_by_all(folder, "job.json", settings, refusal=refusal, restart=overwrite or not (exists or unfinished)):
         if exists and not unfinished and not overwrite:
-            return out
+            return 0
         (folder / "chunks").mkdir(exist_ok=True)  # marks the job as unfinished
         if dataset is None:
             try:
@@ -93,17 +112,12 @@ def correct(
             corrector.check(dataset)
         chunks = _correct_chunks(corrector, dataset, folder / "chunks", control)
         if ranks.rank() == 0:
-            if out.suffix.lower() in SUFFIX_SEPARATORS:
-                write_table(out, lambda: saved_rows(chunks))
-            else:
-                write_rows(out, saved_rows(chunks))
+            write_by_suffix(out, lambda: saved_rows(chunks))
             shutil.rmtree(folder / "done", ignore_errors=True)
             shutil.rmtree(
                 (folder / "chunks").rename(folder / "done")
             )  # half of it must never pass for work to continue
-    if left_out := len(rows) - len(dataset.rows):
-        raise WlError(f"{out} lacks the {left_out:,} clips that could not be read; mend them, and pass --overwrite")
-    return out
+    return len(rows) - len(dataset.rows)
 
 
 def _correct_chunks(corrector: Corrector, dataset: Dataset, folder: Path, control: Control | None) -> list[Chunk]:

@@ -99,24 +99,34 @@ class Run:
         weights = [hashlib.sha256(path.read_bytes()).hexdigest() for path in paths]
         return digest([self.plan.data, self.plan.style, self.plan.config.pool, self.outcome, *weights])
 
+    @cached_property
+    def identities(self) -> frozenset[str]:
+        """Of the rows that it was trained or validated on."""
+        return frozenset(read_record(self.folder / SEEN_FILE)["rows"])
+
+    @cached_property
+    def learned(self) -> frozenset[str]:
+        """Those of `identities` that were not kept out of training by `--dev`."""
+        return self.identities.difference(read_record(self.folder / SEEN_FILE).get("held_out", ()))
+
+    @property
+    def training_data(self) -> list[Path]:
+        """Where its rows were when it was trained."""
+        return [(self.folder / path).resolve() for path in read_record(self.folder / SEEN_FILE).get("datasets", ())]
+
     def seen(self, rows: Iterable[Row]) -> list[Row]:
-        """Those of `rows` that the run was trained or validated on."""
-        identities = set(read_record(self.folder / SEEN_FILE)["rows"])
-        return [row for row in rows if row.identity in identities]
+        return [row for row in rows if row.identity in self.identities]
 
 
 class NoRun(Run):
     """What stands in when only hotwords are given. It keeps each list's first entry."""
 
-    domain, digest = None, "none"
+    domain, digest, identities = None, "none", frozenset[str]()
 
     def __init__(self) -> None:
         config = Config().updated({f"{part}.enabled": False for part in ("llm", "audio", "decoder")})
         plan = Plan(config=config, style=Style(), nbest=None, encoder=None, data={})
         super().__init__(Path(), plan, Outcome(selection=untrained("list"), dev_wer={}))
-
-    def seen(self, rows: Iterable[Row]) -> list[Row]:
-        return []
 
 
 def weights_path(folder: Path, part: str) -> Path:

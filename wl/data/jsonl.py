@@ -10,7 +10,7 @@ from wl.schema.rows import Hypothesis, Row
 from wl.storage.files import replacing
 
 
-def to_record(row: Row, folder: Path, **added: str) -> dict[str, Any]:
+def to_record(row: Row, folder: Path, **added: str | None) -> dict[str, Any]:
     """The row as it is written in a file that lies in `folder`, with any `added` keys of wl's."""
     fields = {
         "id": row.id,

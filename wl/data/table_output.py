@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from wl.data.jsonl import to_record
+from wl.data.jsonl import to_record, write_rows
 from wl.data.tables import SUFFIX_SEPARATORS, inert
 from wl.schema.rows import Row
 from wl.storage.files import replacing
@@ -32,7 +32,7 @@ def write_table(path: Path, rows: Callable[[], Iterable[Row]]) -> None:
     """`rows` is called twice, since the header must name every key that any row has."""
 
     def records() -> Iterator[dict[str, Any]]:
-        return (to_record(row, path.parent, first_pass=row.first_pass) for row in rows())
+        return (to_record(row, path.parent, first_pass=row.first_pass if row.hypotheses else None) for row in rows())
 
     keys = dict.fromkeys(key for record in records() for key in record)
     columns = [key for key in dict.fromkeys(FIRST_COLUMNS) | keys if key in keys]
@@ -40,6 +40,14 @@ def write_table(path: Path, rows: Callable[[], Iterable[Row]]) -> None:
         write_line(columns)
         for record in records():
             write_line(map(record.get, columns))
+
+
+def write_by_suffix(path: Path, rows: Callable[[], Iterable[Row]]) -> None:
+    """As a table if the name asks for one, and otherwise as JSON Lines."""
+    if path.suffix.lower() in SUFFIX_SEPARATORS:
+        write_table(path, rows)
+    else:
+        write_rows(path, rows())
 
 
 def _cell(value: object, one_line: bool) -> object:

@@ -63,6 +63,14 @@ def load_adapter(path: Path, module: nn.Module, base: str, fingerprint: str) -> 
 
 
 @torch.no_grad()
+def average_with(path: Path, module: nn.Module) -> None:
+    """Move the trained weights halfway back to those that they started from."""
+    start = read_tensors(path)
+    for name, weight in trainable(module).items():
+        weight.lerp_(start[name].to(weight), 0.5)
+
+
+@torch.no_grad()
 def assign(weights: Mapping[str, Tensor], values: Mapping[str, Tensor], origin: object) -> None:
     for name in sorted(weights.keys() ^ values.keys()):
         raise WlError(f"{origin}: tensor {name} is {'missing' if name in weights else 'not part of this model'}")

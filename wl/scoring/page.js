@@ -3,7 +3,8 @@
 const byId = (id) => document.getElementById(id);
 const { report, summary, labels, rate, unitNoun, unspaced, speakers, confusions, utterances, listNotes } =
   JSON.parse(byId("data").textContent);
-const systems = Object.keys(report.systems);
+// With no references there is no report, and each row's best transcript stands where its reference would.
+const systems = report ? Object.keys(report.systems) : ["first_pass"];
 const mainSystems = ["first_pass", "corrected"].filter((system) => systems.includes(system));
 const finalSystem = mainSystems.at(-1);
 const compared = mainSystems.length === 2;
@@ -58,7 +59,6 @@ function verdictHeadline({ change, p_value: p }) {
 }
 
 function drawSummary() {
-  byId("heading").append(summary.heading);
   for (const system of [report.best_untrained, "corrected"].filter((name) => systems.includes(name))) {
     byId("headlines").append(headline(`${report.systems[system].wer.toFixed(2)} %`, `${rate}, ${labels[system]}`));
   }
@@ -181,18 +181,20 @@ function drawSpeakers(column = 3, direction = -1) {
 
 const errorsIn = (steps) => steps.replaceAll("C", "").length;
 const ORDERS = {
-  "Most errors first": (a, b) => b.errors - a.errors,
-  [`Highest ${rate} first`]: (a, b) => b.errors / (b.words || 1) - a.errors / (a.words || 1),
+  ...(report ? {
+    "Most errors first": (a, b) => b.errors - a.errors,
+    [`Highest ${rate} first`]: (a, b) => b.errors / (b.words || 1) - a.errors / (a.words || 1),
+  } : { "Most worth transcribing first": () => 0 }),
   ...(compared && { "Most helped first": (a, b) => b.gain - a.gain, "Most harmed first": (a, b) => a.gain - b.gain }),
   ...(utterances.some((utterance) => utterance.confidence != null) && {
     "Least confident first": (a, b) => (a.confidence ?? 1) - (b.confidence ?? 1),
   }),
   "By id": (a, b) => byName(a.id, b.id),
-  "As in the file": () => 0,
+  ...(report && { "As in the file": () => 0 }),
 };
 const FILTERS = {
   "All utterances": () => true,
-  "With errors": ({ errors }) => errors > 0,
+  [report ? "With errors" : "Changed from the first pass"]: ({ errors }) => errors > 0,
   ...(compared && { Helped: ({ gain }) => gain > 0, Harmed: ({ gain }) => gain < 0 }),
 };
 let found = [];
@@ -247,8 +249,8 @@ function drawUtterance({ id, speaker, source, confidence, audio, reference, outp
     html("div", { class: "about" },
       html("b", {}, id), html("span", { class: "quiet" }, facts.filter(Boolean).join(" · ")), audio && playButton(audio),
       gain ? html("span", { class: `verdict ${gain > 0 ? "good" : "bad"}` }, verdict) : null),
-    line("reference", running(reference)), mainSystems.map(system),
-    others.length
+    line(report ? "reference" : "transcript", running(reference)), mainSystems.map(system),
+    others.length || (!report && hypotheses.length > 1)
       ? html("details", { toggle: unfold }, html("summary", {}, counted(hypotheses.length, "hypothesis", "hypotheses")))
       : null);
 }
@@ -326,9 +328,14 @@ function drawList() {
   show(history.state);
 }
 
-drawSummary();
-drawConfusions();
-drawSpeakers();
+byId("heading").append(summary.heading);
+if (report) {
+  drawSummary();
+  drawConfusions();
+  drawSpeakers();
+  drawPlots();
+  addEventListener("resize", drawPlots);
+} else {
+  for (const node of document.querySelectorAll("body > section:not(#utterances), .columns, .legend > :not(#found)")) node.remove();
+}
 drawList();
-drawPlots();
-addEventListener("resize", drawPlots);

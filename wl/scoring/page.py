@@ -4,6 +4,7 @@ import json
 from base64 import b64encode
 from collections import Counter, defaultdict
 from collections.abc import Iterable
+from dataclasses import replace
 from hashlib import sha256
 from html import escape
 from importlib.resources import files
@@ -16,6 +17,7 @@ from wl.runtime.progress import progress
 from wl.schema.rows import Row
 from wl.scoring.alignments import alignment
 from wl.scoring.confusions import Confusions
+from wl.scoring.doubt import best_text, worth_transcribing
 from wl.scoring.normalize import Normalizer, normalizer_named
 from wl.scoring.page_audio import AudioSources
 from wl.scoring.report import Report
@@ -46,11 +48,11 @@ def write_page(
             if row.speaker:
                 speakers[row.speaker].update(errors, utterances=1, words=utterance.words)
             if number < MAX_LISTED:
-                listed.append(_entry(row, utterance, report, normalize))
+                listed.append(_entry(row, utterance, report.systems, normalize))
                 if row.audio:
                     clips.append(_Clip((errors.get("corrected", 0), errors.get("first_pass", 0)), row, listed[-1]))
             advance(1)
-    notes = _add_audio(clips, AudioSources(path, embed_audio))
+    notes = _add_audio(sorted(clips, key=lambda clip: clip.errors, reverse=True), AudioSources(path, embed_audio))
     if report.utterances > MAX_LISTED:
         notes.insert(0, f"Only the first {MAX_LISTED:,} utterances are listed. The figures cover them all.")
     data = {
@@ -69,6 +71,30 @@ def write_page(
     return notes
 
 
+def write_review_page(path: Path, rows: Iterable[Row], title: str, normalizer: str, embed_audio: bool) -> list[str]:
+    """For rows with no reference: the most doubtful first, with their other readings aligned to the best one."""
+    normalize, ranked = normalizer_named(normalizer), worth_transcribing(rows)
+    drafts = [replace(row, text=best_text(row)) for row in ranked[:MAX_LISTED]]
+    listed = [_entry(row, score_row(row, normalize), ["first_pass"], normalize) for row in drafts]
+    clips = [_Clip((0, 0), row, entry) for row, entry in zip(drafts, listed, strict=True) if row.audio]
+    notes = _add_audio(clips, AudioSources(path, embed_audio))
+    if len(ranked) > MAX_LISTED:
+        notes.insert(0, f"Only the {MAX_LISTED:,} most doubtful utterances are listed.")
+    data = {
+        "report": None,
+        "summary": {"heading": f"{len(ranked):,} utterances with no reference, so nothing is scored"},
+        "labels": SYSTEMS,
+        "rate": "",
+        "unspaced": UNSPACED,
+        "speakers": [{"name": name} for name in {row.speaker: None for row in drafts} if name],
+        "confusions": {},
+        "utterances": listed,
+        "listNotes": notes,
+    }
+    write_text(path, _filled(title, data))
+    return notes
+
+
 class _Clip(NamedTuple):
     errors: tuple[int, int]  # after correction, and before
     row: Row
@@ -76,15 +102,15 @@ class _Clip(NamedTuple):
 
 
 def _add_audio(clips: list[_Clip], audio: AudioSources) -> list[str]:
-    """The room in the page goes to the rows with the most errors, which are the ones that people listen to."""
+    """The room in the page goes to the first clips: those with the most errors are the ones that people listen to."""
     with progress("adding audio", len(clips), "clips") as advance:
-        for clip in sorted(clips, key=lambda clip: clip.errors, reverse=True):
+        for clip in clips:
             clip.entry["audio"] = audio.source(clip.row)
             advance(1)
     return audio.notes()
 
 
-def _entry(row: Row, utterance: Utterance, report: Report, normalize: Normalizer) -> dict[str, Any]:
+def _entry(row: Row, utterance: Utterance, systems: Iterable[str], normalize: Normalizer) -> dict[str, Any]:
     """Its texts have a space between every two units, which is how the page finds the steps of an alignment."""
     words = units(utterance.reference)
 
@@ -99,7 +125,7 @@ def _entry(row: Row, utterance: Utterance, report: Report, normalize: Normalizer
         "confidence": row.confidence if row.confidence is not None and isfinite(row.confidence) else None,
         "reference": " ".join(words),
         "words": utterance.words,
-        "outputs": {system: aligned(utterance.output(system).text) for system in report.systems},
+        "outputs": {system: aligned(utterance.output(system).text) for system in systems},
         "hypotheses": [(*aligned(normalize(text)), _score(logprob)) for text, logprob in row.hypotheses],
     }
 

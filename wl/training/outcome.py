@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from wl.asr.checkpoint import whisper_config
-from wl.correction.components import LIST_KEYS, component_needs, load_components
-from wl.correction.corrector import WRITING, is_silent
+from wl.correction.components import LIST_KEYS, WRITING, component_needs, load_components
+from wl.correction.corrector import is_silent
 from wl.correction.domain import CONFIDENCE_QUANTILES, Domain
 from wl.correction.pipeline import Pipeline
 from wl.correction.pool import Pool

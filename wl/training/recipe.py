@@ -1,5 +1,6 @@
 """`wl train`: tune Whisper, adapt the LLM, fit the selection on dev, then learn the rows that were held out."""
 
+import os
 import random
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -9,10 +10,12 @@ from typing import Any
 import torch
 
 from wl.asr.tuned import TunedWhisper
+from wl.correction.components import WRITING
 from wl.correction.run import DOMAIN_FILE, OUTCOME_FILE, PLAN_FILE, SEEN_FILE, Outcome, Plan, Run, weights_path
 from wl.data.dataset import Utterance
-from wl.data.tensors import read_notes
+from wl.data.tensors import read_notes, read_tensors, write_tensors
 from wl.llm.corrector import LlmCorrector
+from wl.models.adapters import average_with
 from wl.runtime import ranks
 from wl.runtime.progress import notify
 from wl.runtime.seeding import own_random_state
@@ -20,6 +23,7 @@ from wl.schema.config import Config, Schedule, load_config
 from wl.storage.chunks import claimed_by_all
 from wl.storage.files import read_record, write_record
 from wl.training.card import write_card
+from wl.training.continuing import Earlier
 from wl.training.loop import Task, Trainer, checkpoint_path
 from wl.training.outcome import describe_domain, fit_outcome
 from wl.training.planning import check_base_models, make_plan
@@ -41,16 +45,22 @@ def train(
     dev: Path | str | None = None,
     preset: Path | str | None = None,
     overrides: Mapping[str, Any] | None = None,
+    from_run: Path | str | None = None,
 ) -> Run:
     """Train a run in `out` on manifests of audio or n-best datasets. A rerun continues.
 
-    `overrides` has dotted config keys.
+    `overrides` has dotted config keys. `from_run` is an earlier run, whose settings and weights this one starts from.
     """
-    out, config = Path(out), load_config(preset).updated(overrides or {}, "wl train")
+    out, earlier = Path(out), Earlier.open(from_run, out, preset) if from_run else None
+    config = (earlier.config if earlier else load_config(preset)).updated(overrides or {}, "wl train")
     begun = Plan.parse(read_record(out / PLAN_FILE), out / PLAN_FILE) if (out / PLAN_FILE).exists() else None
-    sources = with_datasets(data, dev, out, config.audio.encoder)
-    splits = Splits.vetted(*sources, config, begun.data if begun else None)
-    plan = make_plan(config, splits, begun)
+    sources = with_datasets(data, dev, out, config.audio.encoder, earlier.run.plan.nbest if earlier else None)
+    if earlier:
+        splits = earlier.with_replay(Splits.vetted(*sources, config, learned=earlier.run.learned), config)
+        plan = earlier.plan(make_plan(config, splits, begun))
+    else:
+        splits = Splits.vetted(*sources, config, begun.data if begun else None)
+        plan = make_plan(config, splits, begun)
     check_base_models(plan, splits)
     free, defaults = [*MEMORY_KEYS, "nbest.guards.voice"], {"config": Config().model_dump()}
     with claimed_by_all(out, PLAN_FILE, plan.model_dump(), free=free, defaults=defaults):
@@ -58,16 +68,16 @@ def train(
             if ranks.rank() == 0:
                 splits.write_findings(out)
             splits = splits.with_random_access() if plan.config.decoder.tune_encoder else splits
-            _train_stages(plan, splits, out, learn_dev=dev is None)
+            _train_stages(plan, splits, out, earlier, learn_dev=dev is None)
     return Run.open(out)
 
 
-def _train_stages(plan: Plan, splits: Splits, out: Path, learn_dev: bool) -> None:
-    stages = [name for name in ("decoder", "llm") if getattr(plan.config, name).enabled]
+def _train_stages(plan: Plan, splits: Splits, out: Path, earlier: Earlier | None, learn_dev: bool) -> None:
+    stages = [name for name in WRITING if getattr(plan.config, name).enabled]
     for name in stages:
         if not _exists(weights_path(out, name)):
-            _learn_train(name, plan, splits, out)
-    outcome = _outcome(plan, splits, out)
+            _learn_train(name, plan, splits, out, earlier)
+    outcome = _outcome(plan, splits, out, earlier)
     for name in stages:
         if learn_dev and outcome.selection and name in outcome.selection.weights:
             _learn_dev(name, plan, splits, out)
@@ -76,27 +86,49 @@ def _train_stages(plan: Plan, splits: Splits, out: Path, learn_dev: bool) -> Non
             for stage in (name, f"final {name}"):
                 checkpoint_path(out, stage).unlink(missing_ok=True)
         write_card(out, plan, outcome, splits)
-        write_record(out / SEEN_FILE, {"rows": splits.identities})
-        if domain := describe_domain(plan, outcome, splits.train + splits.dev * learn_dev):
+        _write_seen(out, splits, earlier.run if earlier else None)
+        new_rows = splits.train[: len(splits.train) - splits.replayed] + splits.dev * learn_dev
+        domain = describe_domain(plan, outcome, new_rows)
+        if domain := earlier.domain(domain) if earlier else domain:
             write_record(out / DOMAIN_FILE, domain.model_dump())
         (out / PENDING_OUTCOME).replace(out / OUTCOME_FILE)
 
 
-def _learn_train(name: str, plan: Plan, splits: Splits, out: Path) -> None:
-    model, task, schedule = _prepare(name, plan, splits.train, splits.dev)
-    _save(model, out, name, dev_wer=Trainer(task, schedule, plan.config.train).fit(splits.dev, out))
+def _learn_train(name: str, plan: Plan, splits: Splits, out: Path, earlier: Earlier | None) -> None:
+    start = weights_path(earlier.run.folder, name) if earlier else None
+    if earlier and start and earlier.stages and name not in earlier.stages:  # it will have no weight here either
+        if ranks.rank() == 0:
+            write_tensors(weights_path(out, name), read_tensors(start), read_notes(start))
+        ranks.gather(None)
+        return
+    model, task, schedule = _prepare(name, plan, splits.train, splits.dev, start)
+    dev_wer = Trainer(task, schedule, plan.config.train).fit(splits.dev, out)
+    if start and not splits.replayed:
+        average_with(start, task.module)
+    _save(model, out, name, dev_wer=dev_wer)
 
 
-def _outcome(plan: Plan, splits: Splits, out: Path) -> Outcome:
+def _outcome(plan: Plan, splits: Splits, out: Path, earlier: Earlier | None) -> Outcome:
     path = out / PENDING_OUTCOME
     if stored := ranks.gather(read_record(path) if ranks.rank() == 0 and path.exists() else None)[0]:
         return Outcome.parse(stored, path)
     counts = Counter(utterance.language for utterance in splits.train + splits.dev)
     languages = [code for code, count in counts.most_common() if count >= STRAY_SHARE * counts.total()]
-    fitted = fit_outcome(plan, splits.dev, out).updated({"languages": languages})
+    languages += [code for code in earlier.run.outcome.languages if code not in languages] if earlier else []
+    fit = earlier.outcome if earlier and earlier.stages and plan.config.selection else fit_outcome
+    fitted = fit(plan, splits.dev, out).updated({"languages": languages})
     if ranks.rank() == 0:
         write_record(path, fitted.model_dump())
     return ranks.gather(fitted)[0]
+
+
+def _write_seen(out: Path, splits: Splits, earlier: Run | None) -> None:
+    rows, held_out, places = splits.identities, splits.held_out, [dataset.path.resolve() for dataset in splits.datasets]
+    if earlier:
+        held_out = sorted(earlier.identities.difference(earlier.learned, rows).union(held_out))
+        rows, places = sorted(earlier.identities.union(rows)), places + earlier.training_data
+    datasets = [Path(os.path.relpath(path, out.resolve())).as_posix() for path in dict.fromkeys(places)]
+    write_record(out / SEEN_FILE, {"rows": rows, "held_out": held_out, "datasets": datasets})
 
 
 def _learn_dev(name: str, plan: Plan, splits: Splits, out: Path) -> None:

@@ -2,9 +2,11 @@
 
 import random
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from pathlib import Path
+from typing import Any
 
 from wl.asr.generation import ClipsLeftOutError, nbest
 from wl.data.audio import spool_unseekable
@@ -13,6 +15,7 @@ from wl.data.readers import holds_lists
 from wl.runtime.progress import notify
 from wl.schema.config import Config
 from wl.schema.errors import WlError
+from wl.schema.settings import Settings
 from wl.storage.chunks import digest
 from wl.storage.files import write_record
 from wl.training.references import Findings, vetted
@@ -31,6 +34,8 @@ class Splits:
     datasets: list[Dataset]  # all that they came from; the first is the first training set
     findings: dict[str, Findings] = field(default_factory=dict)  # what was done about each one's references
     identities: list[str] = field(default_factory=list)  # of the rows that are used, as they were given
+    held_out: list[str] = field(default_factory=list)  # those of them that were given as dev
+    replayed: int = 0  # the last rows of `train` are an earlier run's
 
     @classmethod
     def open(cls, train: Paths, dev: Path | str | None, seed: int) -> "Splits":
@@ -39,15 +44,29 @@ class Splits:
 
     @classmethod
     def vetted(
-        cls, train: Paths, dev: Path | str | None, config: Config, begun: Mapping[str, str] | None = None
+        cls,
+        train: Paths,
+        dev: Path | str | None,
+        config: Config,
+        begun: Mapping[str, str] | None = None,
+        learned: Collection[str] = (),
     ) -> "Splits":
-        """The rows that are fit to learn from. `begun` has the `digests` of a run that is to be continued."""
-        given, seed = _datasets(train, dev), config.train.seed
+        """The rows that are fit to learn from, other than those with the `learned` identities.
+
+        `begun` has the `digests` of a run that is to be continued.
+        """
+        given, seed, sets = _datasets(train, dev), config.train.seed, len(_listed(train))
+        given[:sets] = [_without(learned, dataset) for dataset in given[:sets]]
         datasets, findings = zip(*(vetted(each, only_missing=not config.vet_references) for each in given), strict=True)
         kept = [{row.id for row in dataset.rows} for dataset in datasets]
-        identities = [row.identity for each, ids in zip(given, kept, strict=True) for row in each.rows if row.id in ids]
+        used = [[row.identity for row in each.rows if row.id in ids] for each, ids in zip(given, kept, strict=True)]
         by_path = {str(dataset.path): found for dataset, found in zip(datasets, findings, strict=True) if found}
-        splits = replace(cls._of(list(datasets), dev is not None, seed), findings=by_path, identities=identities)
+        splits = replace(
+            cls._of(list(datasets), dev is not None, seed),
+            findings=by_path,
+            identities=list(chain(*used)),
+            held_out=sorted(set(used[-1]).difference(*used[:-1])) if dev else [],
+        )
         if begun and by_path and splits.digests != begun and (plain := cls.open(train, dev, seed)).digests == begun:
             notify("This run was begun on the references as they are, so it keeps to those after all")
             return replace(plain, identities=[row.identity for each in given for row in each.rows])
@@ -91,16 +110,21 @@ class Splits:
 
 
 def with_datasets(
-    train: Paths, dev: Path | str | None, run: Path, whisper: str | None
+    train: Paths, dev: Path | str | None, run: Path, whisper: str | None, like: Settings | None = None
 ) -> tuple[Paths, Path | str | None]:
-    """The same sources, with each manifest of audio replaced by a dataset, made beside the run as the first one was."""
+    """The same sources, with each manifest of audio replaced by a dataset, made beside the run.
+
+    They are all made `like` an earlier run's, or else as the first one was.
+    """
     sources = {f"train-{number}": path for number, path in enumerate(_listed(train), 1)} | ({"dev": dev} if dev else {})
     made = next((path for path in sources.values() if holds_lists(path)), None)
-    settings = (made and stored_settings(Path(made))) or ({"asr": whisper, "encoder": whisper} if whisper else {})
+    settings: dict[str, Any] = {"asr": whisper, "encoder": whisper} if whisper else {}
+    settings = like.model_dump() if like else (made and stored_settings(Path(made))) or settings
     for name, source in sources.items():
         if not holds_lists(source):
             if settings.get("given_lists"):
-                raise WlError(f"{source} has no hypotheses, unlike {made}; join them with `wl nbest --lists`")
+                others = made or "the earlier run's data"
+                raise WlError(f"{source} has no hypotheses, unlike {others}; join them with `wl nbest --lists`")
             folder = run.resolve().with_name(f"{run.resolve().name}-data") / name
             notify(f"Making the n-best dataset of {source} in {folder}")
             try:
@@ -114,6 +138,13 @@ def with_datasets(
 
 def _datasets(train: Paths, dev: Path | str | None) -> list[Dataset]:
     return [Dataset.open(path) for path in (*_listed(train), *([] if dev is None else [dev]))]
+
+
+def _without(learned: Collection[str], dataset: Dataset) -> Dataset:
+    fresh = [each for each in dataset.utterances if each.row.identity not in learned]
+    if dataset.utterances and not fresh:
+        raise WlError(f"{dataset.path}: the earlier run has learned every row, so there is nothing new in it")
+    return replace(dataset, utterances=fresh)
 
 
 def _listed(paths: Paths) -> Sequence[Path | str]:

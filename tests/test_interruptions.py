@@ -13,7 +13,7 @@ from tiny_models import SENTENCES
 import wl
 from wl.storage import chunks
 
-KILLS, KILLS_A_JOB = 20, 4
+KILLS, KILLS_A_JOB = 20, 5
 RESULTS = {
     "nbest": ["nbest.jsonl", "chunks/*"],
     "train": ["*.safetensors", "outcome.json"],
@@ -23,7 +23,9 @@ RESULTS = {
 
 # Each job forks from a process that has done the slow imports, so the kills land in the work.
 processes = multiprocessing.get_context("forkserver")
-processes.set_forkserver_preload(["wl.training.recipe", "wl.correction.job", "wl.asr.generation", "peft", "pytest"])
+processes.set_forkserver_preload(
+    ["wl.training.recipe", "wl.correction.job", "wl.asr.generation", "peft", "bitsandbytes", "pytest"]
+)
 
 
 def work(started, command, arguments, options, file_bytes):
@@ -75,8 +77,8 @@ def test_reruns_after_kills_and_failed_writes_end_the_same(job, tmp_path):
     chance, killed = random.Random(0), 0
     for trial in range(5 * KILLS):  # a job that ends before its moment has not been killed
         folder = tmp_path / f"killed{trial}"
-        for _ in range(min(KILLS_A_JOB, KILLS - killed)):
-            status, _, partial = job(folder, kill_after=chance.uniform(0, seconds))
+        for rerun in range(min(KILLS_A_JOB, KILLS - killed)):
+            status, _, partial = job(folder, kill_after=chance.uniform(0, seconds / (rerun + 1)))  # less is left
             assert all(data == expected[name] for name, data in partial.items() if name in expected)
             if status != -signal.SIGKILL:
                 assert status == 0

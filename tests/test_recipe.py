@@ -24,7 +24,8 @@ from wl.training.splits import Splits
 from wl.training.tasks import WhisperTask
 
 WHISPER_ALONE = {"llm.enabled": False, "train.precision": "fp32", "decoder.beams": 2}
-BY_HEART = {"decoder": {"epochs": 60, "patience": 60, "learning_rate": 0.01, "masking": 0, "dropout": 0}}
+NO_NOISE = {"augment": False, "masking": 0, "dropout": 0}
+BY_HEART = {"decoder": {"epochs": 60, "patience": 60, "learning_rate": 0.01, **NO_NOISE}}
 
 
 @pytest.fixture
@@ -124,7 +125,7 @@ def test_a_small_set_gets_the_steps_that_it_needs(tiny_dataset, rows, epochs, ba
 def test_memory_settings_reach_the_whisper_and_do_not_change_what_it_learns(tiny_dataset, tmp_path, monkeypatch):
     batches, loss = [], WhisperTask.loss
     monkeypatch.setattr(WhisperTask, "loss", lambda self, rows: batches.append(len(rows)) or loss(self, rows))
-    recipe = WHISPER_ALONE | {"decoder": {"epochs": 2, "masking": 0, "dropout": 0}}
+    recipe = WHISPER_ALONE | {"decoder": {"epochs": 2, **NO_NOISE}}
     runs = [
         wl.train(tiny_dataset, tmp_path / name, dev=tiny_dataset, overrides=recipe | saving).folder
         for name, saving in [("usual", {}), ("lean", {"train.batch_tokens": 1, "train.checkpointing": True})]

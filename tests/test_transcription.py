@@ -287,7 +287,7 @@ def fakes(monkeypatch):
         return list(pairwise(np.linspace(0, len(clip) / SAMPLE_RATE, len(parts) + 1).tolist()))
 
     monkeypatch.setattr(transcriber, "FirstPass", FakeFirstPass)
-    monkeypatch.setattr(transcriber, "_load_corrector", lambda run: FakeCorrector())
+    monkeypatch.setattr(transcriber, "_load_corrector", lambda run, hotwords: FakeCorrector())
     monkeypatch.setattr(long_form, "SLOWEST_BYTES", 0)  # the stand-in says three words, however long the clip
     monkeypatch.setattr(words, "word_times", even_times)
 

@@ -7,7 +7,7 @@ assert with_wl(path) == with_jiwer(path)
 import json
 import random
 from collections import Counter
-from itertools import accumulate, islice
+from itertools import accumulate, batched
 from pathlib import Path
 from string import ascii_lowercase
 from typing import Any
@@ -70,7 +70,7 @@ def with_jiwer(path: Path) -> Figures:
     """jiwer at its best: batched calls, no transforms but splitting, and our normaliser, which is faster than its."""
     totals: dict[str, Counter[str]] = {system: Counter() for system in ("first_pass", "corrected", "oracle")}
     with path.open("rb") as file:
-        while rows := [json.loads(line) for line in islice(file, JIWER_BATCH)]:
+        for rows in batched(map(json.loads, file), JIWER_BATCH, strict=False):
             _add_jiwer_counts(rows, totals)
     figures = {}
     for system, total in totals.items():

@@ -10,13 +10,11 @@ import zlib
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from statistics import median
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import torch
 
 from wl.runtime.allocator import keep_freed_memory
-
-Item = TypeVar("Item")
 
 
 class Work(NamedTuple):
@@ -50,7 +48,7 @@ def compare(title: str, unit: str, contenders: Contenders, repeats: int, process
         print(f"| {name} | {median(rates):,.2f} | {ratio} | {gigabytes:.1f} | {remark} |", flush=True)
 
 
-def spread(items: Sequence[Item], count: int) -> list[Item]:
+def spread[Item](items: Sequence[Item], count: int) -> list[Item]:
     """Up to `count`, evenly spaced, so that they are not all one speaker's."""
     count = min(count, len(items))
     return [items[index * len(items) // count] for index in range(count)]

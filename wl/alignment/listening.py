@@ -38,7 +38,7 @@ class CutRecording:
     pieces: list[Stretch]
 
     @classmethod
-    def open(cls, row: Row, work: Path) -> "CutRecording":
+    def open(cls, row: Row, work: Path) -> CutRecording:
         assert row.audio is not None
         folder = work / digest([file_digest(row.audio), row.start, row.end, row.channel])
         with ranks.first_rank_first():

@@ -34,7 +34,7 @@ class Match(NamedTuple):
     disagreement: float
 
     @classmethod
-    def of(cls, stretch: Stretch, hypotheses: Sequence[str], placement: Placement, script: Script) -> "Match":
+    def of(cls, stretch: Stretch, hypotheses: Sequence[str], placement: Placement, script: Script) -> Match:
         written, spellings = script.spelling(placement.first, placement.last), list(map(letters, hypotheses))
         # A short word beside an edge is always a near rival, but not when Whisper heard the edge just as it is written.
         placement = placement._replace(
@@ -91,7 +91,7 @@ def match(pieces: Sequence[Stretch], script: Script, listen: Listen) -> list[Pas
     stretches = list(pieces)
     while True:
         placements = place(list(map(options, stretches)), script)
-        matches = list(map(judged, stretches, placements))
+        matches = list(map(judged, stretches, placements, strict=True))
         passages = _joined(matches, _has_unsure_cut)
         doubtful = {stretch: stretch.halves() for stretch in _doubtful(passages, script) if stretch.has_pause}
         if not doubtful:

@@ -30,7 +30,7 @@ class Options(NamedTuple):
     lasts: np.ndarray
     scores: np.ndarray
 
-    def mirrored(self, end: int) -> "Options":
+    def mirrored(self, end: int) -> Options:
         window = range(end - self.window[-1], end - self.window[0] + 1)
         return Options(window, end - self.lasts, end - self.firsts, self.scores)
 

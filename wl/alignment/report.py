@@ -40,7 +40,7 @@ class Alignment:
     summary: str
 
     @classmethod
-    def of(cls, row: Row, script: Script, passages: Sequence[Passage]) -> "Alignment":
+    def of(cls, row: Row, script: Script, passages: Sequence[Passage]) -> Alignment:
         kept = [passage for passage in passages if passage.is_clip]
         omissions = list(_omissions(row, script, passages))
         words = sum(passage.last - passage.first for passage in kept)

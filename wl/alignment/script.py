@@ -30,7 +30,7 @@ class Script:
     joints: np.ndarray  # [positions]: SENTENCE_END, PHRASE_END or MID_PHRASE
 
     @classmethod
-    def of(cls, cues: Sequence[Cue]) -> "Script":
+    def of(cls, cues: Sequence[Cue]) -> Script:
         words: list[str] = []
         origins: list[Cue] = []
         for cue in cues:

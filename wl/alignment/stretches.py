@@ -22,7 +22,7 @@ class Stretch:
     def has_pause(self) -> bool:
         return len(self.speech) > 1
 
-    def halves(self) -> tuple["Stretch", "Stretch"]:
+    def halves(self) -> tuple[Stretch, Stretch]:
         at = longest_pause(self.speech)
         cut = round((self.speech[at - 1][1] + self.speech[at][0]) / 2, 3)
         return Stretch(self.start, cut, self.speech[:at], self.piece), Stretch(

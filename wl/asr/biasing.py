@@ -34,7 +34,7 @@ class Trie(NamedTuple):
     refund: float
 
     @classmethod
-    def of(cls, whisper: Whisper, hotwords: Collection[str]) -> "Trie":
+    def of(cls, whisper: Whisper, hotwords: Collection[str]) -> Trie:
         paths = {
             tuple(whisper.tokenizer.encode(form, add_special_tokens=False).ids): ending
             for hotword in hotwords

@@ -48,7 +48,7 @@ class Whisper:
     tokenizer: Tokenizer
 
     @classmethod
-    def load(cls, name: str, device: torch.device, dtype: torch.dtype) -> "Whisper":
+    def load(cls, name: str, device: torch.device, dtype: torch.dtype) -> Whisper:
         folder = fetch_weights(name)
         _verify_checksums(folder)
         model = load_pretrained(

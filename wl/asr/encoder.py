@@ -35,26 +35,26 @@ class Frames(NamedTuple):
     bias: Tensor  # [batch, 1, 1, frames]: the log of how many frames each stands for; -inf for batch padding
 
     @classmethod
-    def stack(cls, features: Sequence[Tensor], device: torch.device, dtype: torch.dtype) -> "Frames":
+    def stack(cls, features: Sequence[Tensor], device: torch.device, dtype: torch.dtype) -> Frames:
         states = pad_sequence(list(features), batch_first=True).to(device, dtype)
         lengths = torch.tensor([len(clip) for clip in features], device=device)
         visible = torch.arange(states.shape[1], device=device) < lengths[:, None]
         return cls(states, as_bias(visible, dtype)[:, None, None]).at_fixed_size()
 
     @classmethod
-    def join(cls, clips: Sequence[tuple[Tensor, Tensor]]) -> "Frames":
+    def join(cls, clips: Sequence[tuple[Tensor, Tensor]]) -> Frames:
         """From each clip's states [frames, width] and bias [frames]."""
         states, biases = zip(*clips, strict=True)
         bias = pad_sequence(list(biases), batch_first=True, padding_value=-torch.inf)
         return cls(pad_sequence(list(states), batch_first=True), bias[:, None, None]).at_fixed_size()
 
-    def at_fixed_size(self) -> "Frames":
+    def at_fixed_size(self) -> Frames:
         length = self.states.shape[1]
         if spare := fixed_size(length, self.states.device) - length:
             return Frames(pad(self.states, (0, 0, 0, spare)), pad(self.bias, (0, spare), value=-torch.inf))
         return self
 
-    def select(self, clips: Tensor | list[int]) -> "Frames":
+    def select(self, clips: Tensor | list[int]) -> Frames:
         return Frames(self.states[clips], self.bias[clips])
 
 

@@ -60,7 +60,7 @@ class NbestDecoder:
         else:
             found = self._sample_as_the_paper(frames, clips, generators)
 
-        silent = list(map(self._is_silent, clips, found, nobody_speaks))
+        silent = list(map(self._is_silent, clips, found, nobody_speaks, strict=True))
         failed = [index for index, pool in enumerate(found) if not silent[index] and all(map(self._is_suspect, pool))]
         if failed and guards.temperatures:
             temperatures = torch.tensor(guards.temperatures).repeat_interleave(guards.best_of)

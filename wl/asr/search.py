@@ -101,7 +101,7 @@ class Search:
         order = clips.argsort()
         tokens = last_tokens(runs[order])
         tokens = tokens[..., : int((tokens >= 0).sum(-1).max())]
-        return list(map(_finished, tokens.tolist(), scores[order].tolist()))
+        return list(map(_finished, tokens.tolist(), scores[order].tolist(), strict=True))
 
     def step(self) -> None:
         """Feed every prefix's last token, and extend them. It changes no shape, and never waits for the device."""

@@ -3,6 +3,7 @@
 import random
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import batched
 from pathlib import Path
 from typing import Any
 
@@ -77,8 +78,8 @@ def survey_languages(first_pass: FirstPass, rows: Sequence[Row], usual: Sequence
     drawn = random.Random(0).sample(unnamed, min(len(unnamed), MOST_SURVEYED))
     sample: list[Probabilities] = []
     languages, unsettled = usual, True
-    for start in range(0, len(drawn), SURVEY_STEP):
-        clips = load_clips(drawn[start : start + SURVEY_STEP])
+    for step in batched(drawn, SURVEY_STEP, strict=False):
+        clips = load_clips(step)
         sample += first_pass.detect_languages([clip for clip in clips if not isinstance(clip, WlError)])
         languages, unsettled = corpus_languages(sample) if sample else ([], True)
         if not unsettled:

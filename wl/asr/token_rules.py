@@ -17,7 +17,7 @@ class TokenRules:
     words: Tensor | None = None  # [vocabulary]: 1 for a token that could spell a number in their place
 
     @classmethod
-    def of(cls, whisper: Whisper, spell_numbers: bool) -> "TokenRules":
+    def of(cls, whisper: Whisper, spell_numbers: bool) -> TokenRules:
         def tensor(tokens: set[int]) -> Tensor:
             return torch.tensor(sorted(tokens), dtype=torch.long, device=whisper.model.device)
 

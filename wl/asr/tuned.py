@@ -45,7 +45,7 @@ class TunedWhisper:
         self._decoder: NbestDecoder | None = None  # kept, as its tables take a while to build
 
     @classmethod
-    def load(cls, config: Config) -> "TunedWhisper":
+    def load(cls, config: Config) -> TunedWhisper:
         whisper = Whisper.load(str(config.audio.encoder), *placement(config.train.precision))
         tuned = cls(whisper, config.decoder.padding_frames if config.decoder.tune_encoder else None)
         make_tunable(whisper.model, config.decoder.lora_rank, bool(config.decoder.tune_encoder))

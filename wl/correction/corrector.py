@@ -35,7 +35,7 @@ def load(
     encoder: str | None = None,
     all_parts: bool = False,
     hotwords: WordList | None = None,
-) -> "Corrector":
+) -> Corrector:
     """Load a run from a folder or a hub id.
 
     `llm` and `encoder` say where its base models are, if they have moved. `all_parts` also runs the parts that earned

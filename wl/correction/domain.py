@@ -30,7 +30,7 @@ class Domain(Settings):
     strange: float
 
     @classmethod
-    def of(cls, references: Sequence[str], transcripts: Sequence[str]) -> "Domain":
+    def of(cls, references: Sequence[str], transcripts: Sequence[str]) -> Domain:
         """`transcripts` are the untrained system's. Its usual mistakes belong to the domain as much as the truth."""
         heard = list(map(_checksums, transcripts))
         rows_with = Counter(
@@ -43,7 +43,7 @@ class Domain(Settings):
         odd, strange = (max(least, float(np.quantile(scores, share))) for share, least in (ODD, STRANGE))
         return cls(rows_with=rows_with, mean=mean, deviation=deviation, odd=odd, strange=strange)
 
-    def joined(self, other: "Domain") -> "Domain":
+    def joined(self, other: Domain) -> Domain:
         """Both domains' words, judged as the broader one judges, so that no row of either becomes strange."""
         broader = max(self, other, key=lambda domain: domain.mean)
         return broader.model_copy(update={"rows_with": dict(Counter(self.rows_with) + Counter(other.rows_with))})

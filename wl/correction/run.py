@@ -70,7 +70,7 @@ class Run:
     outcome: Outcome
 
     @classmethod
-    def open(cls, name: Path | str) -> "Run":
+    def open(cls, name: Path | str) -> Run:
         """`name` is a folder or a hub id."""
         folder = fetch(name, ["*.json", "*.safetensors"])
         if not (folder / PLAN_FILE).exists():

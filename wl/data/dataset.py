@@ -28,7 +28,7 @@ class Encoder(NamedTuple):
     name: str
     fingerprint: str
 
-    def require(self, other: "Encoder", what: object) -> None:
+    def require(self, other: Encoder, what: object) -> None:
         if self.fingerprint != other.fingerprint:
             raise WlError(
                 f"{what} has features from {other.name} (weights {other.fingerprint}), "
@@ -46,7 +46,7 @@ class Utterance:
     encoded: tuple[Tensor, Tensor] | None = None  # a tuned encoder's states and their bias, once it has run
 
     @classmethod
-    def of(cls, row: Row, language: str) -> "Utterance":
+    def of(cls, row: Row, language: str) -> Utterance:
         """In `language`, unless the row names its own."""
         samples = partial(load_clip, row) if row.audio else None
         return cls(row, language=language_code(row.language) or language, samples=samples)
@@ -70,7 +70,7 @@ class Dataset:
     settings: dict[str, Any] | None = None  # of `wl nbest`; None for another recogniser's lists
 
     @classmethod
-    def open(cls, path: Path | str, language: str = "en") -> "Dataset":
+    def open(cls, path: Path | str, language: str = "en") -> Dataset:
         """A dataset folder, a file of rows inside one, or any n-best file. `language` is for rows that have none."""
         path = Path(path)
         rows = read_rows(path)

@@ -191,7 +191,7 @@ def _number(value: Any, name: str) -> float | None:
         return None
     try:
         number = float(value)
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         number = math.nan
     if isinstance(value, bool) or not math.isfinite(number):
         raise ValueError(f"{name} must be a number such as 1.5, not {value!r:.40}")

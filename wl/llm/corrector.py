@@ -4,7 +4,7 @@ import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -27,8 +27,6 @@ from wl.schema.errors import WlError
 from wl.schema.rows import Hypothesis, Row
 from wl.schema.style import Style
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 PROMPTS: dict[str | None, Callable[..., str]] = {"compact": compact_prompt, "conversation": conversation_prompt}
 
 
@@ -45,7 +43,7 @@ class LlmCorrector:
     style: Style
 
     @classmethod
-    def load(cls, config: Config, style: Style, device: torch.device | None = None) -> "LlmCorrector":
+    def load(cls, config: Config, style: Style, device: torch.device | None = None) -> LlmCorrector:
         assert config.llm.name is not None
         whisper = None
         if config.audio.enabled and config.audio.encoder:
@@ -114,7 +112,7 @@ class LlmCorrector:
         sizes = [tree.size for tree in trees]
         return self._map_batched(score_batch, trees, utterances, sizes, self.model.inference_tokens // 2)
 
-    def _map_batched(
+    def _map_batched[Item, Result](
         self,
         work: Callable[[list[Item], list[Tensor] | None], list[Result]],
         items: Sequence[Item],

@@ -45,7 +45,7 @@ class AdaptedLlm(nn.Module):
         self.fusion = Fusion(base.config, config.llm, config.audio, whisper)
 
     @classmethod
-    def load(cls, config: Config, whisper: Any | None, device: torch.device | None = None) -> "AdaptedLlm":
+    def load(cls, config: Config, whisper: Any | None, device: torch.device | None = None) -> AdaptedLlm:
         assert config.llm.name is not None
         best, dtype = placement(config.train.precision)
         device = device or best

@@ -34,7 +34,7 @@ class PrefixTree:
     counts: list[int]  # continuations in each row
 
     @classmethod
-    def build(cls, batch: Sequence[Branches], device: torch.device) -> "PrefixTree":
+    def build(cls, batch: Sequence[Branches], device: torch.device) -> PrefixTree:
         width = max(branches.size for branches in batch)
         layouts = []
         predictors: dict[int, int] = {}

@@ -2,13 +2,10 @@
 
 from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
 
 from wl.runtime.hardware import HOST, best_device, is_out_of_memory
 from wl.runtime.progress import Advance
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 LOADERS = 8  # threads that feed an accelerator
 
 
@@ -23,7 +20,7 @@ def group_by_size(sizes: Sequence[int], budget: int) -> list[list[int]]:
     return groups
 
 
-def map_batched(
+def map_batched[Item, Result](
     work: Callable[[list[Item]], Sequence[Result]],
     items: Sequence[Item],
     sizes: Sequence[int],
@@ -42,9 +39,9 @@ def map_batched(
     return [results[index] for index in range(len(items))]
 
 
-def prefetched(
+def prefetched[Item, Result](
     load: Callable[[Item], Result], batches: Iterable[Sequence[Item]]
-) -> Generator[list[Result], None, None]:
+) -> Generator[list[Result]]:
     """Each batch's items, loaded while an accelerator works on the batch before. A CPU has no idle core for that."""
     if best_device() == HOST:
         yield from (list(map(load, batch)) for batch in batches)
@@ -59,7 +56,9 @@ def prefetched(
             yield list(coming)
 
 
-def _halved_until_it_fits(work: Callable[[list[Item]], Sequence[Result]], batch: list[Item]) -> list[Result]:
+def _halved_until_it_fits[Item, Result](
+    work: Callable[[list[Item]], Sequence[Result]], batch: list[Item]
+) -> list[Result]:
     try:
         return list(work(batch))
     except RuntimeError as error:

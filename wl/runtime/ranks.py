@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 from functools import cache
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import distributed
@@ -16,8 +16,6 @@ from wl.runtime.hardware import best_device
 
 if TYPE_CHECKING:
     from lightning.fabric import Fabric
-
-Value = TypeVar("Value")
 
 
 def world_size() -> int:
@@ -29,7 +27,7 @@ def rank() -> int:
     return _joined().global_rank if world_size() > 1 else 0
 
 
-def fabric(dtype: torch.dtype) -> "Fabric":
+def fabric(dtype: torch.dtype) -> Fabric:
     """Lightning's view of this process, to train in mixed precision with frozen weights of this `dtype`."""
     from lightning.fabric.plugins import MixedPrecision
 
@@ -40,7 +38,7 @@ def fabric(dtype: torch.dtype) -> "Fabric":
 
 
 @cache
-def _joined() -> "Fabric":
+def _joined() -> Fabric:
     joined = _launch([])
     # Lightning does this for NCCL only. Gloo's threads abort the process if they outlive the interpreter.
     atexit.register(_leave)
@@ -53,7 +51,7 @@ def _leave() -> None:
         distributed.destroy_process_group()
 
 
-def _launch(plugins: list[Any]) -> "Fabric":
+def _launch(plugins: list[Any]) -> Fabric:
     from lightning.fabric import Fabric  # slow to import, and a lone process needs it only to train
     from lightning.fabric.plugins.environments import LightningEnvironment, SLURMEnvironment, TorchElasticEnvironment
     from lightning.fabric.strategies import DDPStrategy
@@ -80,7 +78,7 @@ def _launch(plugins: list[Any]) -> "Fabric":
     return launched
 
 
-def gather(value: Value) -> list[Value]:
+def gather[Value](value: Value) -> list[Value]:
     """Every rank's `value`, in rank order. It waits for all of them."""
     if world_size() == 1:
         return [value]

@@ -28,7 +28,7 @@ class Style(Settings):
     inner_marks: str = ""  # those that stay inside words, as in x-ray, though there is no other punctuation
 
     @classmethod
-    def of(cls, references: Sequence[str], transcripts: Sequence[str] = ()) -> "Style":
+    def of(cls, references: Sequence[str], transcripts: Sequence[str] = ()) -> Style:
         """`transcripts` are a recogniser's. They show which marks the references could have had, and left out."""
         if not references:
             return cls()

@@ -18,7 +18,7 @@ class Calibration:
     utterances: int  # those with a confidence
 
     @classmethod
-    def of(cls, confidences: Sequence[float], right: Sequence[int]) -> "Calibration":
+    def of(cls, confidences: Sequence[float], right: Sequence[int]) -> Calibration:
         claimed, found = np.asarray(confidences), np.asarray(right)
         bins = np.minimum((claimed * BINS).astype(int), BINS - 1)
         gaps = np.bincount(bins, weights=claimed - found)

@@ -99,5 +99,5 @@ def _browsers_play(path: Path) -> bool:
         with path.open("rb") as file, av.open(file, "r", container_options=options) as container:
             decoder = container.streams.audio[0].codec_context
             return decoder is not None and decoder.codec.canonical_name in BROWSER_CODECS
-    except (av.FFmpegError, OSError, ValueError, IndexError):
+    except av.FFmpegError, OSError, ValueError, IndexError:
         return False

@@ -111,11 +111,11 @@ def reductions(wers: Mapping[str, float], untrained: str | None) -> dict[str, fl
 
 
 def evaluate(
-    rows: "Source",
+    rows: Source,
     normalizer: str = "basic",
     *,
-    reference: "Source | None" = None,
-    pair_by: "PairBy | None" = None,
+    reference: Source | None = None,
+    pair_by: PairBy | None = None,
     hotwords: WordList | None = None,
 ) -> Report:
     """Score every system that the rows hold against their references. Rows that hold their own are streamed.

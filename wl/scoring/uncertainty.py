@@ -32,7 +32,7 @@ class Resampler:
     caveat: str | None
 
     @classmethod
-    def over(cls, speakers: Counts, words: Counts) -> "Resampler":
+    def over(cls, speakers: Counts, words: Counts) -> Resampler:
         """`speakers` numbers each utterance's speaker from 0. An utterance by an unknown one is a unit by itself."""
         known = int(speakers.max()) + 1
         if known >= MIN_UNITS:

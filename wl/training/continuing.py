@@ -27,7 +27,7 @@ class Earlier:
     run: Run
 
     @classmethod
-    def open(cls, name: Path | str, out: Path, preset: Path | str | None) -> "Earlier":
+    def open(cls, name: Path | str, out: Path, preset: Path | str | None) -> Earlier:
         if preset:
             raise WlError(f"--from takes its settings from {name}, so it takes no preset; key=value can change them")
         if Path(name).resolve() == out.resolve():

@@ -5,6 +5,7 @@ import re
 import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import batched
 from operator import attrgetter
 from pathlib import Path
 from typing import Any
@@ -182,8 +183,7 @@ def _wers(name: str, utterances: Sequence[Utterance]) -> dict[str, float]:
     """From the audio itself, as users will run the model."""
     first_pass = FirstPass(NbestSettings(asr=name, encoder=None, n=5))
     outputs = []
-    for start in range(0, len(utterances), CHUNK_ROWS):
-        chunk = utterances[start : start + CHUNK_ROWS]
+    for chunk in batched(utterances, CHUNK_ROWS, strict=False):
         results = first_pass.recognise([each.load_samples() for each in chunk], [each.language for each in chunk])
         outputs += [result.hypotheses[0].text for result in results]
     references = [each.row.text or "" for each in utterances]

@@ -84,5 +84,8 @@ def _best_untrained(plan: Plan, pools: Sequence[Pool], references: Sequence[str]
         return "list"
     widths = [whisper_config(str(name)).d_model for name in (plan.nbest.asr, plan.nbest.encoder)]
     likelier, other = ("encoder", "list") if widths[1] > widths[0] else ("list", "encoder")
-    costs = {name: list(map(cost, references, (pool.favourite(name) for pool in pools))) for name in (likelier, other)}
+    costs = {
+        name: list(map(cost, references, (pool.favourite(name) for pool in pools), strict=True))
+        for name in (likelier, other)
+    }
     return other if clearly_beats(costs[other], costs[likelier]) else likelier

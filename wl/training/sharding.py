@@ -1,7 +1,7 @@
 """FSDP for the frozen LLM, and running dev rows over ranks whether or not it is sharded."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import nn
@@ -12,9 +12,6 @@ from wl.llm.model import AdaptedLlm
 from wl.models.adapters import mixed_precision, trainable
 from wl.runtime import ranks
 from wl.runtime.hardware import best_device
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 def shard(model: AdaptedLlm) -> None:
@@ -29,7 +26,7 @@ def shard(model: AdaptedLlm) -> None:
     model.to(best_device())
 
 
-def map_over_ranks(
+def map_over_ranks[Item, Result](
     work: Callable[[Sequence[Item]], Sequence[Result]], items: Sequence[Item], module: nn.Module | None
 ) -> list[Result]:
     """Every item's result on every rank, each computed once. `work` may run `module`."""
@@ -41,7 +38,7 @@ def map_over_ranks(
 
 
 @torch.no_grad()
-def _in_lockstep(model: Any, work: Callable[[], Sequence[Result]]) -> Sequence[Result]:
+def _in_lockstep[Result](model: Any, work: Callable[[], Sequence[Result]]) -> Sequence[Result]:
     """Each pass of a sharded model needs all ranks, so those that finish first run idle passes until all have."""
 
     def announce(*_: object) -> None:

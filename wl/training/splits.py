@@ -38,7 +38,7 @@ class Splits:
     replayed: int = 0  # the last rows of `train` are an earlier run's
 
     @classmethod
-    def open(cls, train: Paths, dev: Path | str | None, seed: int) -> "Splits":
+    def open(cls, train: Paths, dev: Path | str | None, seed: int) -> Splits:
         """The rows as they are. Without `dev`, it is split off the first training set."""
         return cls._of(_datasets(train, dev), dev is not None, seed)
 
@@ -50,7 +50,7 @@ class Splits:
         config: Config,
         begun: Mapping[str, str] | None = None,
         learned: Collection[str] = (),
-    ) -> "Splits":
+    ) -> Splits:
         """The rows that are fit to learn from, other than those with the `learned` identities.
 
         `begun` has the `digests` of a run that is to be continued.
@@ -73,7 +73,7 @@ class Splits:
         return splits
 
     @classmethod
-    def _of(cls, datasets: list[Dataset], last_is_dev: bool, seed: int) -> "Splits":
+    def _of(cls, datasets: list[Dataset], last_is_dev: bool, seed: int) -> Splits:
         first, *others = (dataset.utterances for dataset in datasets)
         if last_is_dev:
             held_out = others.pop()
@@ -91,7 +91,7 @@ class Splits:
         report_overlap(splits.train, splits.dev)
         return splits
 
-    def with_random_access(self) -> "Splits":
+    def with_random_access(self) -> Splits:
         """For reading the audio in any order, epoch after epoch."""
         utterances = self.train + self.dev
         for index, samples in spool_unseekable([each.row for each in utterances]).items():

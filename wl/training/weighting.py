@@ -38,7 +38,7 @@ class ScoreArrays:
     costs: np.ndarray  # [rows, candidates]
 
     @classmethod
-    def build(cls, pools: Sequence[Pool], costs: Sequence[list[float]], parts: Collection[str]) -> "ScoreArrays":
+    def build(cls, pools: Sequence[Pool], costs: Sequence[list[float]], parts: Collection[str]) -> ScoreArrays:
         names, shape = [*ALWAYS, *parts], (len(pools), max(map(len, costs)))
         table = cls(names, np.zeros((*shape, len(names))), np.zeros(shape, dtype=bool), np.zeros(shape))
         for row, (pool, cost) in enumerate(zip(pools, costs, strict=True)):
@@ -47,7 +47,7 @@ class ScoreArrays:
             table.costs[row, : len(cost)] = cost
         return table
 
-    def rows(self, chosen: np.ndarray) -> "ScoreArrays":
+    def rows(self, chosen: np.ndarray) -> ScoreArrays:
         return ScoreArrays(self.names, self.scores[chosen], self.allowed[chosen], self.costs[chosen])
 
     def probabilities(self, weights: np.ndarray) -> np.ndarray:
@@ -103,7 +103,9 @@ def fit_selection(
         without = ScoreArrays.build(pools, costs, fewer).held_out()
         if without.expected - result.expected < max(1, MIN_SAVING * result.expected):
             kept, result = fewer, without
-    if not clearly_beats(result.errors, list(map(cost, references, (pool.favourite(baseline) for pool in pools)))):
+    if not clearly_beats(
+        result.errors, list(map(cost, references, (pool.favourite(baseline) for pool in pools), strict=True))
+    ):
         return None
     arrays = ScoreArrays.build(pools, costs, kept)
     return calibrated(arrays.scaled(arrays.fit()), pools, references)
@@ -127,7 +129,7 @@ def calibrated(selection: Selection, pools: Sequence[Pool], references: Sequence
 
 def clearly_beats(costs: ArrayLike, others: ArrayLike) -> bool:
     """On the same rows."""
-    gains = np.subtract(others, costs)
+    gains = np.asarray(others) - np.asarray(costs)
     return bool(gains.sum() > MIN_EVIDENCE * np.sqrt((gains**2).sum()))
 
 

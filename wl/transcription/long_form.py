@@ -67,7 +67,7 @@ class LongFormRecogniser:
         recognitions = self._first_pass.recognise(
             [piece.samples for piece in pieces], language, expected=self._expected
         )
-        return list(map(RecognisedPiece, pieces, recognitions))
+        return list(map(RecognisedPiece, pieces, recognitions, strict=True))
 
     def _with_skipped_speech(self, results: list[RecognisedPiece], sparse: float = 0) -> list[list[RecognisedPiece]]:
         """Whisper can skip all that lies on one side of a pause. A piece with little text is tried in two halves.

@@ -42,7 +42,7 @@ class Piece:
     def speech_seconds(self) -> float:
         return sum(end - start for start, end in self.speech)
 
-    def halves(self) -> tuple["Piece", "Piece"]:
+    def halves(self) -> tuple[Piece, Piece]:
         """Cut in the middle of the longest pause."""
         at = longest_pause(self.speech)
         cut = self._pause_middles()[at - 1]
@@ -51,7 +51,7 @@ class Piece:
             Piece(self.start + cut / SAMPLE_RATE, self.samples[cut:], self.speech[at:]),
         )
 
-    def levelled(self) -> "Piece":
+    def levelled(self) -> Piece:
         """At a usual level, stretch by stretch: a distant speaker may answer a near one."""
         parts = zip(np.split(levelled(self.samples), self._pause_middles()), self.speech, strict=True)
         samples = [amplified(part) if end - start > BREATH_SECONDS else part for part, (start, end) in parts]

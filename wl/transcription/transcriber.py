@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import islice
+from itertools import batched
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -92,7 +92,7 @@ class Transcriber:
         label = name if channel is None else f"{name}, channel {channel}"
         with progress(label, recording.duration, "s of audio") as advance:
             reached = 0.0
-            while batch := list(islice(pieces, PIECES_AT_ONCE)):
+            for batch in batched(pieces, PIECES_AT_ONCE, strict=False):
                 for segment in self._segments(recogniser.recognise(batch), word_times):
                     yield replace(segment, channel=channel)
                 advance(batch[-1].start - reached)
@@ -130,7 +130,7 @@ def transcribe(
     return transcriber.transcribe(audio, word_times=word_times, sample_rate=sample_rate, channels=channels, track=track)
 
 
-def _load_corrector(run: str | Path, hotwords: WordList | None) -> "Corrector":
+def _load_corrector(run: str | Path, hotwords: WordList | None) -> Corrector:
     from wl.correction.corrector import load  # the first pass alone starts faster without the LLM's libraries
 
     return load(run, hotwords=hotwords)

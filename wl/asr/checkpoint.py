@@ -107,6 +107,9 @@ class Whisper:
         """The longest transcript, end token included."""
         return int(self.model.config.max_target_positions) - len(self.prompt("en"))
 
+    def can_write(self, text: str) -> bool:
+        return len(self.tokens(text)) <= self.max_tokens
+
     @cached_property
     def padding_frames(self) -> int | None:
         """How many frames may stand for the silence that pads a clip. None asks for the whole window.

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from pydantic import Field
+
 from wl.asr.settings import NbestSettings
 from wl.correction.domain import Domain
 from wl.correction.selection import Selection, untrained
@@ -51,16 +53,21 @@ class Outcome(Settings):
     languages: tuple[str, ...] = ()  # of the training rows, the commonest first
     confidences: tuple[float, float] = (0.0, 0.0)  # on dev: a low one and the usual one
     unit: Unit = "word"  # of `dev_wer`
+    disagreement: dict[str, float] = Field(default_factory=dict)  # with a teacher, if dev had no references
 
     @property
     def summary(self) -> str:
         """The dev results, ending with what training gained over not training."""
-        wers = ", ".join(f"{name.replace('_', ' ')} {wer:.2f}" for name, wer in self.dev_wer.items())
-        before = min(self.dev_wer[name] for name in ("first_pass", "encoder") if name in self.dev_wer)
-        after = self.dev_wer["corrected" if self.selection else "llm"]
-        return (
-            f"dev {RATE_NAMES[self.unit]} {wers}. The best untrained system has {before:.2f}, and this run {after:.2f}."
-        )
+        rates, rate = self.dev_wer or self.disagreement, RATE_NAMES[self.unit]
+        before = min(rates[name] for name in ("first_pass", "encoder") if name in rates)
+        after = rates["corrected" if self.selection else "llm"]
+        if self.disagreement:
+            return (
+                f"with no references, its {rate} is unknown. On held-out clips, the best untrained system differs "
+                f"from the teacher in {before:.1f} % of the {self.unit}s, and this run in {after:.1f} %."
+            )
+        wers = ", ".join(f"{name.replace('_', ' ')} {wer:.2f}" for name, wer in rates.items())
+        return f"dev {rate} {wers}. The best untrained system has {before:.2f}, and this run {after:.2f}."
 
 
 @dataclass(frozen=True)

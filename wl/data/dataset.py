@@ -44,6 +44,7 @@ class Utterance:
     language: str = "en"
     samples: Callable[[], np.ndarray] | None = None  # loads the clip
     encoded: tuple[Tensor, Tensor] | None = None  # a tuned encoder's states and their bias, once it has run
+    taught: bool = False  # its reference is a teacher's transcript, so errors against it are no WER
 
     @classmethod
     def of(cls, row: Row, language: str) -> Utterance:

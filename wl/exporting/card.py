@@ -60,6 +60,8 @@ def card(exported: Exported, notes: Sequence[str]) -> str:
 
 def _second_pass(run: Run, part: str) -> str:
     wers, rate = run.outcome.dev_wer, RATE_NAMES[run.outcome.unit]
+    if not wers:
+        return "The run was validated with no references, so what its second pass adds to the export is unknown."
     alone, whole = wers[part], wers["corrected" if run.outcome.selection else "llm"]
     untrained = min(wers[name] for name in ("first_pass", "encoder") if name in wers)
     gain = f"removes {100 * (alone - whole) / alone:.1f} % of its errors" if whole < alone else "adds nothing there"

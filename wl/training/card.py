@@ -28,12 +28,14 @@ It corrects speech recognition hypotheses: `wl correct DATA --model RUN -o OUT.j
 
 ## Dev results
 
+{results}
+"""
+RESULTS = """\
 {rate} with the `basic` normaliser. Checkpoints and weights were chosen on these rows, so expect more on new ones.
 
 | system | {rate} |
 |---|---|
-{results}
-"""
+{rows}"""
 
 
 def write_card(folder: Path, plan: Plan, outcome: Outcome, splits: Splits) -> None:
@@ -53,8 +55,14 @@ def write_card(folder: Path, plan: Plan, outcome: Outcome, splits: Splits) -> No
         train=len(splits.train),
         dev=len(splits.dev),
         parts=", ".join(name for name in component_needs(plan) if name in used),
-        rate=RATE_NAMES[outcome.unit],
-        results="\n".join(f"| {name.replace('_', ' ')} | {wer:.2f} |" for name, wer in outcome.dev_wer.items()),
+        results=_results(outcome),
     )
     write_text(folder / "README.md", card)
     write_text(folder / "config.yaml", config.to_yaml())
+
+
+def _results(outcome: Outcome) -> str:
+    if not outcome.dev_wer:
+        return f"This run learned from a teacher's transcripts, and {outcome.summary}"
+    rows = "\n".join(f"| {name.replace('_', ' ')} | {wer:.2f} |" for name, wer in outcome.dev_wer.items())
+    return RESULTS.format(rate=RATE_NAMES[outcome.unit], rows=rows)

@@ -49,7 +49,7 @@ class Earlier:
         """As many old rows as new ones go into training, so that they are not forgotten."""
         for dataset in splits.datasets:
             self._check(dataset)
-        old = self._old_rows([dataset.path for dataset in splits.datasets], config)
+        old = self._old_rows([dataset.path for dataset in splits.labelled], config)
         count = min(len(old), max(LEAST_REPLAYED, len(splits.train)))
         if count:
             notify(f"Replaying {count:,} of the rows that {self.run.folder} was trained on")

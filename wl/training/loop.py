@@ -102,6 +102,8 @@ class Trainer:
             notify(f"Continuing the {name} from step {state.progress.step:,}")
         reached, saved = state.progress, time.monotonic()
         rate = RATE_NAMES[corpus_unit(utterance.row.text or "" for utterance in dev)]
+        taught = any(utterance.taught for utterance in dev)
+        key, measure = ("disagreement", "disagreement with the teacher") if taught else ("dev_wer", f"dev {rate}")
         with (
             closing(self._loaded),
             _logs(folder, name) as loggers,
@@ -113,9 +115,9 @@ class Trainer:
                 advance(1)
                 epoch_ended = reached.step % self.steps.per_epoch == 0 or reached.step == self.total
                 if epoch_ended and dev:
-                    metrics["dev_wer"] = self._dev_wer(dev)
-                    state.note_dev_wer(metrics["dev_wer"])
-                    notify(f"{name}: dev {rate} {metrics['dev_wer']:.2f} at step {reached.step:,} of {self.total:,}")
+                    metrics[key] = self._dev_wer(dev)
+                    state.note_dev_wer(metrics[key])
+                    notify(f"{name}: {measure} {metrics[key]:.2f} at step {reached.step:,} of {self.total:,}")
                 for logger in loggers:
                     logger.log_metrics(metrics, reached.step)
                 stopping = any(ranks.gather(terminated.is_set()))

@@ -12,7 +12,7 @@ import torch
 from wl.asr.tuned import TunedWhisper
 from wl.correction.components import WRITING
 from wl.correction.run import DOMAIN_FILE, OUTCOME_FILE, PLAN_FILE, SEEN_FILE, Outcome, Plan, Run, weights_path
-from wl.data.dataset import Utterance
+from wl.data.dataset import Dataset, Utterance
 from wl.data.tensors import read_notes, read_tensors, write_tensors
 from wl.llm.corrector import LlmCorrector
 from wl.models.adapters import average_with
@@ -20,6 +20,7 @@ from wl.runtime import ranks
 from wl.runtime.progress import notify
 from wl.runtime.seeding import own_random_state
 from wl.schema.config import Config, Schedule, load_config
+from wl.schema.errors import WlError
 from wl.storage.chunks import claimed_by_all
 from wl.storage.files import read_record, write_record
 from wl.training.card import write_card
@@ -28,8 +29,9 @@ from wl.training.loop import Task, Trainer, checkpoint_path
 from wl.training.outcome import describe_domain, fit_outcome
 from wl.training.planning import check_base_models, make_plan
 from wl.training.sharding import shard
-from wl.training.splits import Paths, Splits, with_datasets
+from wl.training.splits import Paths, Sources, Splits, data_folder, listed, with_datasets
 from wl.training.tasks import LlmTask, WhisperTask
+from wl.training.teacher import Teacher, unlabelled_clips
 
 MEMORY_KEYS = [f"config.train.{key}" for key in ("batch_tokens", "checkpointing", "strategy")]  # free to change
 PENDING_OUTCOME = f".{OUTCOME_FILE}"  # it cannot be fitted again once dev has been learned
@@ -39,27 +41,42 @@ FINAL_RATE = 0.5  # of the usual learning rate, for the rows that were held out
 
 @own_random_state()
 def train(
-    data: Paths,
+    data: Paths | None,
     out: Path | str,
     *,
     dev: Path | str | None = None,
     preset: Path | str | None = None,
     overrides: Mapping[str, Any] | None = None,
     from_run: Path | str | None = None,
+    unlabelled: Path | str | None = None,
+    teacher: Path | str | None = None,
 ) -> Run:
     """Train a run in `out` on manifests of audio or n-best datasets. A rerun continues.
 
     `overrides` has dotted config keys. `from_run` is an earlier run, whose settings and weights this one starts from.
+    `unlabelled` is audio with no references, which `teacher`, a Whisper or a run, transcribes; `data` may then be None.
     """
+    if not (data or unlabelled):
+        raise WlError("there is nothing to learn from: give --train, --unlabelled or both")
+    if teacher and not unlabelled:
+        raise WlError("--teacher transcribes the audio of --unlabelled, so it needs that")
     out, earlier = Path(out), Earlier.open(from_run, out, preset) if from_run else None
     config = (earlier.config if earlier else load_config(preset)).updated(overrides or {}, "wl train")
     begun = Plan.parse(read_record(out / PLAN_FILE), out / PLAN_FILE) if (out / PLAN_FILE).exists() else None
-    sources = with_datasets(data, dev, out, config.audio.encoder, earlier.run.plan.nbest if earlier else None)
+    clips = unlabelled and unlabelled_clips(unlabelled, data_folder(out))
+    given = Sources(listed(data or []), dev, clips)
+    labelled, dev, clips = with_datasets(given, out, config.audio.encoder, earlier.run.plan.nbest if earlier else None)
+    taught: list[Dataset] = []
+    if clips:
+        tutor = Teacher.open(str(teacher) if teacher else None, clips, data_folder(out) / "teacher")
+        known = [*labelled, *(earlier.run.training_data if earlier else [])]  # it must not be behind the earlier run
+        taught = tutor.teach(known, config, train, hold_out=not dev)
     if earlier:
-        splits = earlier.with_replay(Splits.vetted(*sources, config, learned=earlier.run.learned), config)
+        splits = Splits.vetted(labelled, dev, config, learned=earlier.run.learned, taught=taught)
+        splits = earlier.with_replay(splits, config)
         plan = earlier.plan(make_plan(config, splits, begun))
     else:
-        splits = Splits.vetted(*sources, config, begun.data if begun else None)
+        splits = Splits.vetted(labelled, dev, config, begun.data if begun else None, taught=taught)
         plan = make_plan(config, splits, begun)
     check_base_models(plan, splits)
     free, defaults = [*MEMORY_KEYS, "nbest.guards.voice"], {"config": Config().model_dump()}
@@ -68,7 +85,7 @@ def train(
             if ranks.rank() == 0:
                 splits.write_findings(out)
             splits = splits.with_random_access() if plan.config.decoder.tune_encoder else splits
-            _train_stages(plan, splits, out, earlier, learn_dev=dev is None)
+            _train_stages(plan, splits, out, earlier, learn_dev=not (dev or taught))
     return Run.open(out)
 
 
@@ -117,13 +134,15 @@ def _outcome(plan: Plan, splits: Splits, out: Path, earlier: Earlier | None) -> 
     languages += [code for code in earlier.run.outcome.languages if code not in languages] if earlier else []
     fit = earlier.outcome if earlier and earlier.stages and plan.config.selection else fit_outcome
     fitted = fit(plan, splits.dev, out).updated({"languages": languages})
+    if splits.dev[0].taught:
+        fitted = fitted.model_copy(update={"dev_wer": {}, "disagreement": fitted.dev_wer})
     if ranks.rank() == 0:
         write_record(path, fitted.model_dump())
     return ranks.gather(fitted)[0]
 
 
 def _write_seen(out: Path, splits: Splits, earlier: Run | None) -> None:
-    rows, held_out, places = splits.identities, splits.held_out, [dataset.path.resolve() for dataset in splits.datasets]
+    rows, held_out, places = splits.identities, splits.held_out, [dataset.path.resolve() for dataset in splits.labelled]
     if earlier:
         held_out = sorted(earlier.identities.difference(earlier.learned, rows).union(held_out))
         rows, places = sorted(earlier.identities.union(rows)), places + earlier.training_data
@@ -149,13 +168,18 @@ def _learn_dev(name: str, plan: Plan, splits: Splits, out: Path) -> None:
 def _prepare(
     name: str, plan: Plan, rows: Sequence[Utterance], dev: Sequence[Utterance], weights: Path | None = None
 ) -> tuple[TunedWhisper | LlmCorrector, Task, Schedule]:
+    def target(utterance: Utterance) -> str:
+        return plan.style.target(utterance.row.text or "")
+
     config = plan.config
     torch.manual_seed(config.train.seed)
     if name == "decoder":
         whisper = TunedWhisper.load(config)
         if weights:
             whisper.restore(weights)
-        texts = [plan.style.target(utterance.row.text or "") for utterance in rows]
+        # An overlong reference is the user's to mend, but a teacher's is only a loop.
+        rows = [each for each in rows if not each.taught or whisper.whisper.can_write(target(each))]
+        texts = list(map(target, rows))
         return whisper, WhisperTask(whisper, rows, texts, config), config.decoder
     # No prompt quotes the tuned Whisper: it knows these rows by heart, and the LLM would learn to copy it.
     sharded = config.train.strategy == "fsdp" and ranks.world_size() > 1

@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from wl.asr.generation import ClipsLeftOutError, nbest
 from wl.data.audio import spool_unseekable
@@ -50,24 +50,28 @@ class Splits:
         config: Config,
         begun: Mapping[str, str] | None = None,
         learned: Collection[str] = (),
+        taught: Sequence[Dataset] = (),
     ) -> Splits:
         """The rows that are fit to learn from, other than those with the `learned` identities.
 
-        `begun` has the `digests` of a run that is to be continued.
+        `begun` has the `digests` of a run that is to be continued. `taught` has a teacher's transcripts to learn and,
+        if there is no `dev`, then those to validate on.
         """
-        given, seed, sets = _datasets(train, dev), config.train.seed, len(_listed(train))
+        given, seed, sets = _datasets(train, dev), config.train.seed, len(listed(train))
         given[:sets] = [_without(learned, dataset) for dataset in given[:sets]]
-        datasets, findings = zip(*(vetted(each, only_missing=not config.vet_references) for each in given), strict=True)
+        results = [vetted(each, only_missing=not config.vet_references) for each in given]
+        datasets = [dataset for dataset, _ in results]
         kept = [{row.id for row in dataset.rows} for dataset in datasets]
         used = [[row.identity for row in each.rows if row.id in ids] for each, ids in zip(given, kept, strict=True)]
-        by_path = {str(dataset.path): found for dataset, found in zip(datasets, findings, strict=True) if found}
+        by_path = {str(dataset.path): found for dataset, found in results if found}
         splits = replace(
-            cls._of(list(datasets), dev is not None, seed),
+            cls._of([*datasets[:sets], *taught, *datasets[sets:]], bool(dev or taught), seed),
             findings=by_path,
             identities=list(chain(*used)),
             held_out=sorted(set(used[-1]).difference(*used[:-1])) if dev else [],
         )
-        if begun and by_path and splits.digests != begun and (plain := cls.open(train, dev, seed)).digests == begun:
+        differs = begun and by_path and not taught and splits.digests != begun
+        if differs and (plain := cls.open(train, dev, seed)).digests == begun:
             notify("This run was begun on the references as they are, so it keeps to those after all")
             return replace(plain, identities=[row.identity for each in given for row in each.rows])
         return splits
@@ -99,6 +103,10 @@ class Splits:
         return replace(self, train=utterances[: len(self.train)], dev=utterances[len(self.train) :])
 
     @property
+    def labelled(self) -> list[Dataset]:
+        return [dataset for dataset in self.datasets if not dataset.utterances[0].taught]
+
+    @property
     def digests(self) -> dict[str, str]:
         return {name: digest(each.row for each in getattr(self, name)) for name in ("train", "dev")}
 
@@ -109,14 +117,23 @@ class Splits:
             notify(f"{run / FINDINGS_FILE} lists every row whose reference was changed or left out")
 
 
-def with_datasets(
-    train: Paths, dev: Path | str | None, run: Path, whisper: str | None, like: Settings | None = None
-) -> tuple[Paths, Path | str | None]:
+class Sources(NamedTuple):
+    train: Sequence[Path | str]
+    dev: Path | str | None
+    unlabelled: Path | str | None
+
+
+def data_folder(run: Path) -> Path:
+    return run.resolve().with_name(f"{run.resolve().name}-data")
+
+
+def with_datasets(given: Sources, run: Path, whisper: str | None, like: Settings | None = None) -> Sources:
     """The same sources, with each manifest of audio replaced by a dataset, made beside the run.
 
     They are all made `like` an earlier run's, or else as the first one was.
     """
-    sources = {f"train-{number}": path for number, path in enumerate(_listed(train), 1)} | ({"dev": dev} if dev else {})
+    sets = {f"train-{number}": path for number, path in enumerate(given.train, 1)}
+    sources = sets | {name: path for name in ("dev", "unlabelled") if (path := getattr(given, name))}
     made = next((path for path in sources.values() if holds_lists(path)), None)
     settings: dict[str, Any] = {"asr": whisper, "encoder": whisper} if whisper else {}
     settings = like.model_dump() if like else (made and stored_settings(Path(made))) or settings
@@ -125,7 +142,7 @@ def with_datasets(
             if settings.get("given_lists"):
                 others = made or "the earlier run's data"
                 raise WlError(f"{source} has no hypotheses, unlike {others}; join them with `wl nbest --lists`")
-            folder = run.resolve().with_name(f"{run.resolve().name}-data") / name
+            folder = data_folder(run) / name
             notify(f"Making the n-best dataset of {source} in {folder}")
             try:
                 nbest(source, folder, **settings)
@@ -133,11 +150,11 @@ def with_datasets(
                 notify(str(error))
             sources[name] = folder
             settings = stored_settings(folder) or {}
-    return [path for name, path in sources.items() if name != "dev"], sources.get("dev")
+    return Sources([sources[name] for name in sets], sources.get("dev"), sources.get("unlabelled"))
 
 
 def _datasets(train: Paths, dev: Path | str | None) -> list[Dataset]:
-    return [Dataset.open(path) for path in (*_listed(train), *([] if dev is None else [dev]))]
+    return [Dataset.open(path) for path in (*listed(train), *([] if dev is None else [dev]))]
 
 
 def _without(learned: Collection[str], dataset: Dataset) -> Dataset:
@@ -147,7 +164,7 @@ def _without(learned: Collection[str], dataset: Dataset) -> Dataset:
     return replace(dataset, utterances=fresh)
 
 
-def _listed(paths: Paths) -> Sequence[Path | str]:
+def listed(paths: Paths) -> Sequence[Path | str]:
     return [paths] if isinstance(paths, Path | str) else paths
 
 

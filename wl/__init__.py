@@ -1,4 +1,4 @@
-"""Two-pass speech recognition: Whisper proposes, a LLaMA that hears the audio corrects.
+"""Two-pass speech recognition: Whisper proposes; a tuned Whisper and a LLaMA correct.
 
 Each command is a function here. They load on first use, so that `import wl` costs nothing.
 """

@@ -22,7 +22,7 @@ COMMANDS = (
 )
 
 app = typer.Typer(
-    help="Two-pass speech recognition: Whisper proposes, a LLaMA that hears the audio corrects.",
+    help="Two-pass speech recognition: Whisper proposes; a tuned Whisper and a LLaMA correct.",
     no_args_is_help=True,
     add_completion=False,
     rich_markup_mode=None,

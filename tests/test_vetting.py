@@ -121,6 +121,13 @@ def test_training_goes_on_without_some_references_and_names_the_rows(untidy, tmp
     assert len(json.loads((run / "seen.json").read_text())["rows"]) == 9
 
 
+def test_distillation_vets_references_and_keeps_rows_that_have_none(untidy):
+    first, *rows, last = wl.read_rows(untidy)
+    write_rows(untidy / "nbest.jsonl", [first, *rows, replace(last, text=None)])
+    texts = [each.row.text for each in Splits.partly_labelled(untidy, untidy, seed=0).train]
+    assert texts == [first.text.removeprefix("[noise] "), *(row.text for row in rows), None]
+
+
 def test_a_run_that_was_begun_on_unvetted_references_can_be_continued(untidy):
     given = Splits.open(untidy, None, seed=0)
     assert Splits.vetted(untidy, None, Config()).digests != given.digests

@@ -49,7 +49,8 @@ DEFAULTS |= {
     "llm.reads_tuned_list": False,
 }
 OBEYED_KEYS = re.compile(
-    r"decoder\.(?!lora_rank|augment|beams|tune_encoder|padding_frames).*|train\.(max_steps|batch_tokens|checkpointing|precision|seed)"
+    r"vet_references|decoder\.(?!lora_rank|augment|beams|tune_encoder|padding_frames).*"
+    r"|train\.(max_steps|batch_tokens|checkpointing|precision|seed)"
 )
 PADDING_CLIPS, PADDING_CHOICES = 128, 16
 VOCABULARY_ROWS = 1_000
@@ -102,7 +103,7 @@ def distill(
             raise WlError(
                 f"wl distill has no use for {key}; the student's schedule is set by decoder.epochs and the like"
             )
-    splits = Splits.open(data, dev, config.train.seed)
+    splits = (Splits.partly_labelled if config.vet_references else Splits.open)(data, dev, config.train.seed)
     master = _load_teacher(teacher, splits, config)
     student = PaddedDecoder(Whisper.load(teacher, best_device(), master.embeddings.dtype), padding=master.padding)
     keep_layers(student.whisper.model, layers)

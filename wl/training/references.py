@@ -62,6 +62,15 @@ def vetted(dataset: Dataset, only_missing: bool = False) -> tuple[Dataset, Findi
     return replace(dataset, utterances=utterances), findings
 
 
+def vetted_where_labelled(dataset: Dataset) -> Dataset:
+    """Rows with no reference stay, in their places."""
+    if not (labelled := [each for each in dataset.utterances if each.row.text is not None]):
+        return dataset
+    sound = {each.row.id: each for each in vetted(replace(dataset, utterances=labelled))[0].utterances}
+    kept = (each for each in dataset.utterances if each.row.text is None or each.row.id in sound)
+    return replace(dataset, utterances=[sound.get(each.row.id, each) for each in kept])
+
+
 def _is_blank_beside_speech(row: Row) -> bool:
     return not (row.text or "").strip() and len(units(basic(without_tags(row.first_pass)))) >= SPOKEN_UNITS
 

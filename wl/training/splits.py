@@ -18,7 +18,7 @@ from wl.schema.errors import WlError
 from wl.schema.settings import Settings
 from wl.storage.chunks import digest
 from wl.storage.files import write_record
-from wl.training.references import Findings, vetted
+from wl.training.references import Findings, vetted, vetted_where_labelled
 
 FINDINGS_FILE = "references.json"
 DEV_SHARE, MAX_DEV_SHARE = 0.1, 0.3
@@ -41,6 +41,11 @@ class Splits:
     def open(cls, train: Paths, dev: Path | str | None, seed: int) -> Splits:
         """The rows as they are. Without `dev`, it is split off the first training set."""
         return cls._of(_datasets(train, dev), dev is not None, seed)
+
+    @classmethod
+    def partly_labelled(cls, train: Paths, dev: Path | str | None, seed: int) -> Splits:
+        """The rows whose references are fit to learn from, and those that have none."""
+        return cls._of(list(map(vetted_where_labelled, _datasets(train, dev))), dev is not None, seed)
 
     @classmethod
     def vetted(

@@ -20,9 +20,12 @@ from wl.asr.search import Finished, Search, top_tokens
 from wl.asr.settings import NbestSettings
 from wl.asr.strategies import Beams, Samples
 from wl.asr.token_rules import TokenRules
+from wl.asr.tuned import TunedWhisper
 from wl.data.audio import load_clips
+from wl.data.dataset import Utterance
 from wl.data.readers import read_rows
 from wl.schema.errors import WlError
+from wl.schema.rows import Row
 from wl.scoring.errors import corpus_wer
 from wl.scoring.normalize import basic
 
@@ -119,6 +122,14 @@ def test_a_hypothesis_that_whisper_would_not_end_calls_for_more_candidates(whisp
     decoder = NbestDecoder(whisper, NbestSettings())
     ended, cut_off = (Candidate("to to to", Finished([1, 1, 1], -2, end), False) for end in (-0.1, -5))
     assert (decoder._is_suspect(ended), decoder._is_suspect(cut_off)) == (False, True)
+
+
+def test_a_tuned_whisper_gets_out_of_a_loop_that_fills_its_beams(whisper, monkeypatch):
+    loop = Candidate("to " * 40, Finished([1] * 40, -6, -5), False)
+    speech = Candidate("a sentence", Finished(list(range(20)), -8, -0.01), False)
+    monkeypatch.setattr(NbestDecoder, "_search", lambda _, __, way, *___: [[loop if type(way) is Beams else speech]])
+    utterance = Utterance(Row("a"), lambda: torch.zeros(9, whisper.model.config.d_model), frames=9)
+    assert TunedWhisper(whisper).propose([utterance], beams=2) == [(("a sentence", -8),)]
 
 
 @settings(derandomize=True, deadline=None, max_examples=40)

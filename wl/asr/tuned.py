@@ -84,10 +84,12 @@ class TunedWhisper:
 
     @torch.no_grad()
     def propose(
-        self, utterances: Sequence[Utterance], beams: int, hotwords: tuple[str, ...] | None = None
+        self, utterances: Sequence[Utterance], beams: int, hotwords: tuple[str, ...] | None = None, sample: bool = True
     ) -> list[tuple[Hypothesis, ...]]:
-        # The first pass has judged silence, and selection has other candidates to try.
-        settings = NbestSettings(n=beams, hotwords=hotwords, guards=Guards(no_speech=None, temperatures=()))
+        # The first pass has judged silence, and selection has other candidates for doubtful text. But a loop that
+        # fills every beam outscores them all, so that still calls for samples.
+        guards = Guards(no_speech=None, mean_logprob=None) if sample else Guards(no_speech=None, temperatures=())
+        settings = NbestSettings(n=beams, hotwords=hotwords, guards=guards)
         if self._decoder is None or self._decoder.settings != settings:
             self._decoder = NbestDecoder(self.whisper, settings)
         decoder = self._decoder

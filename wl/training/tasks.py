@@ -105,7 +105,7 @@ class WhisperTask:
         return CROSS_ENTROPY_WEIGHT * cross_entropy + divergence
 
     def transcribe(self, utterances: Sequence[Utterance]) -> list[str]:
-        return [hypotheses[0].text for hypotheses in self.tuned.propose(utterances, beams=2)]
+        return [hypotheses[0].text for hypotheses in self.tuned.propose(utterances, beams=2, sample=False)]
 
 
 def _masked(frames: Frames, share: float) -> Frames:

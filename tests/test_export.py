@@ -11,6 +11,7 @@ import pytest
 import torch
 import transformers
 from peft import AutoPeftModelForCausalLM
+from sample_files import write_audio
 from typer.testing import CliRunner
 
 import wl
@@ -74,7 +75,7 @@ def as_its_readme_says(folder, name):
     """Runs the README's code up to the line that makes `name`."""
     code = re.search(rf"```python\n(.*?\n{name}\b[^\n]*)", (folder / "README.md").read_text(), re.DOTALL)[1]
     exec(code, variables := {"FOLDER": str(folder)})
-    return variables[name]
+    return variables[name.strip()]
 
 
 @pytest.mark.parametrize(("form", "rank"), [("transformers", 4), ("transformers", 0), ("peft", 4)])
@@ -167,12 +168,16 @@ def test_only_an_unedited_export_is_replaced(tuned_run, tiny_whisper, tmp_path):
 
 
 @pytest.mark.pretrained
-def test_faster_whisper_told_nothing_hears_the_runs_language_and_spares_its_symbols(tmp_path):
-    faster_whisper = pytest.importorskip("faster_whisper")
+def test_faster_whisper_told_nothing_hears_the_runs_language_and_spares_its_symbols(tmp_path, monkeypatch):
+    pytest.importorskip("faster_whisper")
     changes = {"audio.encoder": "openai/whisper-tiny", "decoder.lora_rank": 1}
     whisper = write_run(tmp_path / "run", changes, ["nl"], text := 'he said "no" - at 10:30').whisper
-    model = faster_whisper.WhisperModel(str(wl.export(tmp_path / "run", tmp_path / "out", format="ctranslate2")))
-    english = load_clip(wl.read_rows(Path(wl.__file__).parent / "demo_corpus/test.jsonl")[0])
+    out = wl.export(tmp_path / "run", tmp_path / "out", format="ctranslate2")
+    spoken = load_clip(wl.read_rows(Path(wl.__file__).parent / "demo_corpus/test.jsonl")[0])
+    write_audio(tmp_path / "speech.wav", spoken)
+    monkeypatch.chdir(tmp_path)
+    model, english = as_its_readme_says(out, "model"), as_its_readme_says(out, "    audio")
+    assert np.allclose(english, spoken, atol=1e-3)
     _, details = model.transcribe(english)
     suppressed = set(details.transcription_options.suppress_tokens)
     assert details.language == "nl"

@@ -14,10 +14,15 @@ from wl.exporting.whisper import restored, write_merged
 from wl.schema.config import Config
 
 USAGE = """\
-from faster_whisper import WhisperModel, decode_audio
+import wave
+
+import numpy as np
+from faster_whisper import WhisperModel
 from faster_whisper.vad import get_speech_timestamps
 
-model, audio = WhisperModel(FOLDER), decode_audio("speech.wav")
+model = WhisperModel(FOLDER)
+with wave.open("speech.wav") as file:  # 16 kHz, 16 bits, one channel
+    audio = np.frombuffer(file.readframes(file.getnframes()), np.int16).astype(np.float32) / 32768
 for span in get_speech_timestamps(audio, min_silence_duration_ms=1000):  # a single clip needs no cutting
     segments, _ = model.transcribe(audio[span["start"] : span["end"]])
     print("".join(segment.text for segment in segments))"""

@@ -23,24 +23,24 @@ from wl.runtime.hardware import best_device, number_format
 from wl.scoring.errors import word_errors
 from wl.scoring.normalize import basic
 
-MODEL, N, SAMPLES = "openai/whisper-tiny", 15, 200
+N, SAMPLES = 15, 200
 CHARACTERS_A_TOKEN = 4  # in English
 Recognise = Callable[[Sequence[np.ndarray]], list[list[str]]]
 
 
-def with_wl(manifest: Path, count: int, **settings: Any) -> Work:
+def with_wl(asr: str, manifest: Path, count: int, **settings: Any) -> Work:
     # The peers have no temperature fallback.
-    chosen = NbestSettings(asr=MODEL, encoder=None, n=N, language="en", spell_numbers=True)
+    chosen = NbestSettings(asr=asr, encoder=None, n=N, language="en", spell_numbers=True)
     first_pass = FirstPass(chosen.updated({"guards.temperatures": [], **settings}))
     return _work(manifest, count, lambda clips: [[h.text for h in r.hypotheses] for r in first_pass.recognise(clips)])
 
 
-def with_ctranslate2(manifest: Path, count: int, sample: bool = False) -> Work:
-    return _work(manifest, count, ctranslate2(MODEL, sample=sample))
+def with_ctranslate2(asr: str, manifest: Path, count: int, sample: bool = False) -> Work:
+    return _work(manifest, count, ctranslate2(asr, sample=sample))
 
 
-def with_transformers(manifest: Path, count: int) -> Work:
-    return _work(manifest, count, transformers(MODEL))
+def with_transformers(asr: str, manifest: Path, count: int) -> Work:
+    return _work(manifest, count, transformers(asr))
 
 
 def ctranslate2(name: str, sample: bool = False) -> Recognise:

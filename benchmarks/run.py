@@ -8,9 +8,10 @@ from typing import Annotated
 
 import typer
 
-from benchmarks import first_pass, second_pass, students
+from benchmarks import first_pass, second_pass, students, tuning
 from benchmarks.commands import time_commands
 from benchmarks.timing import Work, checksum, compare
+from benchmarks.transcribing import compare_transcribing
 from wl.runtime.hardware import device_name
 
 SCORING_ROWS = 100_000
@@ -20,6 +21,13 @@ def main(
     clips: Annotated[
         list[Path] | None, typer.Option(help="A manifest, for the first pass. Repeat for several.")
     ] = None,
+    all_peers: Annotated[
+        bool, typer.Option("--all-peers", help="With --clips, also time transformers and the paper's sampling.")
+    ] = False,
+    recording: Annotated[Path | None, typer.Option(help="A manifest of English clips to join and transcribe.")] = None,
+    minutes: Annotated[float, typer.Option(help="The length of that recording.")] = 30,
+    tune: Annotated[Path | None, typer.Option(help="A manifest of English clips, to time tuning Whisper.")] = None,
+    asr: Annotated[str, typer.Option(help="The Whisper for --clips, --recording and --tune.")] = "openai/whisper-small",
     data: Annotated[Path | None, typer.Option(help="An n-best dataset with features, to time training.")] = None,
     lists: Annotated[Path | None, typer.Option(help="An n-best file, for --text-run to correct.")] = None,
     text_run: Annotated[Path | None, typer.Option(help="A run on text alone, to time correction.")] = None,
@@ -45,19 +53,22 @@ def main(
             table(f"{students.BEAMS} beams, {manifest}", "clips", models)
             continue
         few = max(2, count // 8)
-        beams = {
-            "wl": partial(first_pass.with_wl, manifest, count),
-            "wl, whole window": partial(first_pass.with_wl, manifest, count, full_window=True),
-            "CTranslate2": partial(first_pass.with_ctranslate2, manifest, count),
-        }
-        table(f"15 beams, {manifest}", "clips", beams)
+        beams = {"wl": first_pass.with_wl, "CTranslate2": first_pass.with_ctranslate2}
+        table(f"15 beams, {manifest}", "clips", {name: partial(f, asr, manifest, count) for name, f in beams.items()})
+        if not all_peers:
+            continue
         generic = {"wl": first_pass.with_wl, "transformers": first_pass.with_transformers}
-        table(f"15 beams, {manifest}", "clips", {name: partial(f, manifest, few) for name, f in generic.items()})
+        table(f"15 beams, {manifest}", "clips", {name: partial(f, asr, manifest, few) for name, f in generic.items()})
         samples = {
-            "wl": partial(first_pass.with_wl, manifest, few, search="sample"),
-            "CTranslate2": partial(first_pass.with_ctranslate2, manifest, few, sample=True),
+            "wl": partial(first_pass.with_wl, asr, manifest, few, search="sample"),
+            "CTranslate2": partial(first_pass.with_ctranslate2, asr, manifest, few, sample=True),
         }
         table(f"200 samples cut to 15, {manifest}", "clips", samples)
+    if recording:
+        compare_transcribing(asr, recording, minutes, repeats)
+    if tune:
+        tuners = {"wl": tuning.with_wl, "peft": tuning.with_peft}
+        table(f"Tuning {asr}", "clips", {name: partial(f, asr, tune, count) for name, f in tuners.items()})
     if data:
         trainers = {"wl, audio branch on": second_pass.train_with_wl, "peft LoRA": second_pass.train_with_peft}
         table("LLM training", "rows", {name: partial(f, data, count) for name, f in trainers.items()})

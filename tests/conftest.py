@@ -9,6 +9,7 @@ from tiny_models import SENTENCES, write_llm, write_whisper
 
 import wl
 from wl.runtime import hardware
+from wl.runtime.hub import cap_hub_timeout
 
 torch.set_num_threads(1)
 # Only test_device.py uses a GPU. The other tests, and the commands that they start, compare exact results.
@@ -16,6 +17,7 @@ if torch.cuda.is_available():
     torch.cuda.init()
 os.environ["CUDA_VISIBLE_DEVICES"] = ""
 hardware.best_device()
+cap_hub_timeout()  # some tests load their peers with transformers itself
 
 
 @pytest.fixture(scope="session")

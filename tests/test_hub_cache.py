@@ -71,3 +71,15 @@ def test_a_folder_with_no_tokenizer_is_refused(tiny_llm, tmp_path):
     Path(folder, "tokenizer.json").unlink()
     with pytest.raises(wl.WlError, match=r"lacks tokenizer\.json"):
         pretrained.fetch_weights(str(folder))
+
+
+def test_a_timeout_of_decades_is_cut_to_one_that_a_socket_can_wait_for(tmp_path, monkeypatch):
+    def download(name, local_files_only=False, **_):
+        if local_files_only:
+            raise LocalEntryNotFoundError("not cached")
+        assert 1_000 * huggingface_hub.constants.HF_HUB_ETAG_TIMEOUT < 2**31  # in milliseconds
+        return tmp_path
+
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_ETAG_TIMEOUT", 1_500_000_000)
+    monkeypatch.setattr(pretrained, "snapshot_download", download)
+    assert pretrained.fetch("someone/model") == tmp_path

@@ -11,6 +11,7 @@ from typing import Any
 
 from wl.data.folders import AUDIO_SUFFIXES, visible_files
 from wl.data.records import Located, Record, field_keys
+from wl.runtime.hub import cap_hub_timeout
 from wl.runtime.progress import notify
 from wl.schema.errors import WlError
 from wl.storage.files import replacing
@@ -53,6 +54,7 @@ def open_dataset(name: str, config: str | None, split: str | None, revision: str
     """Stream one split with its audio left encoded, since `datasets` needs torchcodec to decode it."""
     import datasets
 
+    cap_hub_timeout()
     with _explained(name):
         splits = datasets.load_dataset(name, config, revision=revision, streaming=True)
     if split not in splits and (split is not None or len(splits) > 1):

@@ -14,6 +14,7 @@ from torch import Tensor
 from transformers.utils.logging import disable_progress_bar
 
 from wl.data.tensors import open_tensors
+from wl.runtime.hub import cap_hub_timeout
 from wl.runtime.progress import notify
 from wl.schema.errors import WlError
 
@@ -39,6 +40,7 @@ def fetch(name: str | Path, patterns: Sequence[str] = MODEL_FILES) -> Path:
     cached, is_short = _cached(str(name), patterns)
     if cached and not is_short:
         return cached
+    cap_hub_timeout()
     try:
         revision = cached.name if cached else None
         folder = Path(snapshot_download(str(name), allow_patterns=list(patterns), revision=revision))

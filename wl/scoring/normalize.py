@@ -8,6 +8,7 @@ from functools import cache, lru_cache
 from pathlib import Path
 from typing import Literal, get_args
 
+from wl.runtime.hub import cap_hub_timeout
 from wl.schema.errors import WlError
 from wl.scoring.numbers import NUMBER_MARKS, with_marks_in_numbers_only
 from wl.scoring.units import UNSPACED, has_unspaced, joined
@@ -102,6 +103,7 @@ def _whisper_rules() -> Normalizer:
     from huggingface_hub import hf_hub_download
     from transformers.models.whisper.english_normalizer import EnglishTextNormalizer
 
+    cap_hub_timeout()
     try:
         spellings = Path(hf_hub_download(*WHISPER_SPELLINGS))
     except OSError as error:

@@ -10,6 +10,7 @@ import numpy as np
 from huggingface_hub import hf_hub_download
 from huggingface_hub.errors import EntryNotFoundError, HfHubHTTPError
 
+from wl.runtime.hub import cap_hub_timeout
 from wl.schema.errors import WlError
 from wl.synthesis.spelling import pronounceable
 
@@ -67,6 +68,7 @@ def _voice_files(name: str) -> tuple[Path, Path]:
     if not parts:
         raise WlError(f"{name}: a voice is a Piper name, such as {DEFAULT_VOICES[0]}, or an .onnx file")
     remote = "{language}/{locale}/{speaker}/{quality}/".format(**parts.groupdict()) + f"{name}.onnx"
+    cap_hub_timeout()
     try:
         model, config = (Path(hf_hub_download(VOICE_REPOSITORY, file)) for file in (remote, f"{remote}.json"))
     except (EntryNotFoundError, HfHubHTTPError) as error:

@@ -20,6 +20,12 @@ hardware.best_device()
 cap_hub_timeout()  # some tests load their peers with transformers itself
 
 
+def pytest_collection_modifyitems(items):
+    """The files with real models go first, so that no worker is left with a slow one at the end."""
+    slow = {item.path for item in items if item.get_closest_marker("pretrained")}
+    items.sort(key=lambda item: item.path not in slow)
+
+
 @pytest.fixture(scope="session")
 def tiny_whisper(tmp_path_factory):
     return write_whisper(tmp_path_factory.mktemp("whisper"))

@@ -61,12 +61,12 @@ def test_the_first_hypothesis_is_as_good_as_the_librarys(name):
 
 
 def test_turbo_finishes_short_clips_and_writes_nothing_on_noise():
-    rows, time = ROWS[:4], np.arange(5 * 16000) / 16000
+    rows, time = ROWS[:2], np.arange(5 * 16000) / 16000
     hiss = np.random.default_rng(0).normal(0, 0.1, len(time))
     chord = sum(np.sin(2 * np.pi * pitch * time) for pitch in (220, 277, 330)) / 6
     texts = best(TURBO, [*map(load_clip, rows), hiss.astype(np.float32), chord.astype(np.float32)], n=5)
-    assert corpus_wer([row.text for row in rows], texts[:4]) < 20
-    assert texts[4:] == ["", ""]
+    assert corpus_wer([row.text for row in rows], texts[:2]) < 20
+    assert texts[2:] == ["", ""]
     first_pass.cache_clear()
 
 

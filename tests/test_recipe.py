@@ -269,12 +269,9 @@ def test_a_trained_run_beats_its_untuned_whisper(tmp_path):
     corpus = Path(str(files("wl"))) / "demo_corpus"
     for split, count in (("train", 96), ("dev", 24), ("test", 30)):
         write_rows(tmp_path / f"{split}.jsonl", wl.read_rows(corpus / f"{split}.jsonl")[:count])
-    recipe = {
-        "audio.encoder": "openai/whisper-tiny",
-        "llm.enabled": False,
-        "decoder.epochs": 3,
-        "decoder.batch_size": 8,
-    }
-    run = wl.train(tmp_path / "train.jsonl", tmp_path / "run", dev=tmp_path / "dev.jsonl", overrides=recipe).folder
+    tiny = "openai/whisper-tiny"
+    lists = wl.nbest(tmp_path / "train.jsonl", tmp_path / "lists", asr=tiny, encoder=tiny, language="en", n=2)
+    recipe = {"llm.enabled": False, "decoder.epochs": 3, "decoder.batch_size": 8, "decoder.beams": 4}
+    run = wl.train(lists, tmp_path / "run", dev=tmp_path / "dev.jsonl", overrides=recipe).folder
     rows = wl.read_rows(wl.correct(tmp_path / "test.jsonl", run, tmp_path / "out.jsonl"))
     assert wl.evaluate(rows).werr["vs_best_untrained"] > 25

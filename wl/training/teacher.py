@@ -1,7 +1,7 @@
 """`wl train --unlabelled`: a stronger recogniser transcribes the clips, and its surest transcripts are learned."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -85,9 +85,9 @@ class Teacher:
         notify(f"Learning the {len(surest):,} of {len(taught):,} unlabelled clips that the teacher is surest of")
         return [replace(self.student, utterances=part) for part in (surest, *held_out)]
 
-    def _by_whisper(self) -> Iterator[Row]:
-        for row in read_rows(self._lists(self.student, "lists", encoder=None)):
-            yield replace(row, confidence=math.exp(min(0.0, row.hypotheses[0].logprob or 0.0)))
+    def _by_whisper(self) -> list[Row]:
+        rows = read_rows(self._lists(self.student, "lists", encoder=None))
+        return [replace(row, confidence=math.exp(min(0.0, row.hypotheses[0].logprob or 0.0))) for row in rows]
 
     def _by_run(self, run: Run) -> list[Row]:
         clips = [replace(row, text=None, hypotheses=(), encoder_hypotheses=()) for row in self.student.rows]

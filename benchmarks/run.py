@@ -54,6 +54,8 @@ def main(
             continue
         few = max(2, count // 8)
         beams = {"wl": first_pass.with_wl, "CTranslate2": first_pass.with_ctranslate2}
+        if all_peers:
+            beams["wl, whole window"] = partial(first_pass.with_wl, full_window=True)
         table(f"15 beams, {manifest}", "clips", {name: partial(f, asr, manifest, count) for name, f in beams.items()})
         if not all_peers:
             continue

@@ -176,6 +176,16 @@ def test_a_part_stays_while_another_reads_its_proposals():
     assert "decoder" in fit_selection(*data, NEEDS | {"llm": ["decoder"]}, "list").weights
 
 
+@pytest.mark.parametrize(("helped", "harmed", "is_kept"), [(7, 3, True), (5, 4, False)])
+def test_thirty_dev_rows_can_show_a_gain(helped, harmed, is_kept):
+    pools, _ = made_up_pools(30, set())
+    references = ["b" if row % 3 == 0 and row // 3 < helped else "a" for row in range(30)]
+    for row, (pool, right) in enumerate(zip(pools, references, strict=True)):
+        prefers_b = right == "b" or (row % 6 == 1 and row // 6 < harmed)
+        pool.scores["decoder"] = [-9, 0, -9, -9] if prefers_b else [0, -9, -9, -9]
+    assert (fit_selection(pools, references, {"list": (), "decoder": ()}, "list") is not None) == is_kept
+
+
 @pytest.mark.parametrize("count", [3, 15, 200])
 def test_noise_does_not_pass_for_a_gain(count):
     assert [fit_selection(*made_up_pools(count, set(), seed), NEEDS, "list") for seed in range(5)] == [None] * 5

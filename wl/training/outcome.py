@@ -18,8 +18,9 @@ from wl.data.tensors import read_notes
 from wl.runtime.progress import notify, progress
 from wl.scoring.errors import corpus_unit, corpus_wer
 from wl.training.sharding import map_over_ranks
-from wl.training.weighting import calibrated, clearly_beats, cost, fit_selection
+from wl.training.weighting import calibrated, cost, fit_selection, lead
 
+CLEAR_LEAD = 1.645  # standard errors: one-sided 95 %
 POOL_ROWS = 64  # dev rows between updates of the progress bar
 SYSTEMS = {"list": "first_pass", "encoder": "encoder", **{name: name for name in WRITING}}  # as reports name them
 
@@ -88,4 +89,4 @@ def _best_untrained(plan: Plan, pools: Sequence[Pool], references: Sequence[str]
         name: list(map(cost, references, (pool.favourite(name) for pool in pools), strict=True))
         for name in (likelier, other)
     }
-    return other if clearly_beats(costs[other], costs[likelier]) else likelier
+    return other if lead(costs[other], costs[likelier]) > CLEAR_LEAD else likelier

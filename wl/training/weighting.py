@@ -17,7 +17,9 @@ STYLE_COST = 0.25  # a word in the wrong case or punctuation, against 1 for a wr
 PULL = 3.0  # toward the best single part, in word errors for a squared unit of weight; more dev rows outweigh it
 FOLDS = 5
 MIN_SAVING = 0.01  # the share of held-out errors, and at least one, that a part must save to be kept
-MIN_EVIDENCE = 1.645  # standard errors by which held-out rows must beat the baseline: one-sided 95 %
+# Standard errors by which held-out rows must beat the baseline. Training seldom does harm in its own domain, and at the
+# usual 95 % level, thirty dev rows cannot show that a fifth of the errors are gone.
+MIN_EVIDENCE = 1.0
 STEPS, STEP_SIZE = 150, 0.03
 CALIBRATION_PULL, NEWTON_STEPS = 2.0, 200
 SCALES = np.geomspace(0.05, 20, 60)
@@ -103,9 +105,8 @@ def fit_selection(
         without = ScoreArrays.build(pools, costs, fewer).held_out()
         if without.expected - result.expected < max(1, MIN_SAVING * result.expected):
             kept, result = fewer, without
-    if not clearly_beats(
-        result.errors, list(map(cost, references, (pool.favourite(baseline) for pool in pools), strict=True))
-    ):
+    untrained = list(map(cost, references, (pool.favourite(baseline) for pool in pools), strict=True))
+    if lead(result.errors, untrained) <= MIN_EVIDENCE:
         return None
     arrays = ScoreArrays.build(pools, costs, kept)
     return calibrated(arrays.scaled(arrays.fit()), pools, references)
@@ -127,10 +128,10 @@ def calibrated(selection: Selection, pools: Sequence[Pool], references: Sequence
     return selection.updated({"calibration": dict(zip(names, weights.tolist(), strict=True))})
 
 
-def clearly_beats(costs: ArrayLike, others: ArrayLike) -> bool:
-    """On the same rows."""
+def lead(costs: ArrayLike, others: ArrayLike) -> float:
+    """By how many standard errors `costs` are the lower, on the same rows."""
     gains = np.asarray(others) - np.asarray(costs)
-    return bool(gains.sum() > MIN_EVIDENCE * np.sqrt((gains**2).sum()))
+    return float(gains.sum() / np.linalg.norm(gains)) if gains.any() else 0.0
 
 
 def cost(reference: str, text: str) -> float:

@@ -3,6 +3,7 @@
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import interpolate
 
 SPEEDS = (0.9, 1.1)  # as in Kaldi (Ko et al., 2015): pitch and tempo change together
 BANDS, WIDEST_BAND = 2, 0.15  # of the mel bins; SpecAugment (Park et al., 2019)
@@ -11,7 +12,8 @@ GAP_HOPS, GAP_SHARE = 10, 0.05  # a gap is a tenth of a second
 
 def at_random_speed(clip: np.ndarray, most_samples: int) -> np.ndarray:
     samples = min(most_samples, round(len(clip) / float(torch.empty(()).uniform_(*SPEEDS))))
-    return np.interp(np.linspace(0, len(clip) - 1, samples), np.arange(len(clip)), clip).astype(np.float32)
+    precise = torch.tensor(clip, dtype=torch.float64)  # in 32 bits, the places in a long clip would jitter
+    return interpolate(precise[None, None], samples, mode="linear", align_corners=True)[0, 0].float().numpy()
 
 
 def with_masks(mel: Tensor, speech_hops: Tensor) -> Tensor:

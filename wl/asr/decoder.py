@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import dropout, linear
 
-from wl.asr.encoder import Frames, attention_output, feed_forward, keys_and_values
+from wl.asr.encoder import Frames, attention_output, feed_forward, keys_and_values, normalised
 from wl.models.attention import KvCache, as_bias, recomputed
 from wl.models.prefix_tree import PrefixTree
 from wl.runtime.hardware import batch_budget
@@ -52,16 +52,16 @@ class Decoding:
         bias = None if visible is None else as_bias(visible, self.audio_bias.dtype)
         for index in range(len(self.decoder.layers)):
             states = recomputed(self.checkpointing, self._layer, index, states, bias, slots)
-        return self.decoder.layer_norm(states)
+        return normalised(self.decoder.layer_norm, states)
 
     def _layer(self, index: int, states: Tensor, bias: Tensor | None, slots: Tensor | None) -> Tensor:
         layer = self.decoder.layers[index]
-        normed = layer.self_attn_layer_norm(states)
+        normed = normalised(layer.self_attn_layer_norm, states)
         seen = keys_and_values(layer.self_attn, normed)
         if slots is not None:
             seen = self.cache.store(index, slots, *seen)
         states = self._add(states, attention_output(layer.self_attn, normed, *seen, bias))
-        normed = layer.encoder_attn_layer_norm(states)
+        normed = normalised(layer.encoder_attn_layer_norm, states)
         states = self._add(states, attention_output(layer.encoder_attn, normed, *self.audio[index], self.audio_bias))
         return self._add(states, feed_forward(layer, states))
 

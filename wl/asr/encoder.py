@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import gelu, pad
+from torch.nn.functional import gelu, layer_norm, pad
 from torch.nn.utils.rnn import pad_sequence
 from transformers.audio_utils import mel_filter_bank
 
@@ -98,11 +98,11 @@ def encode(
     states = encoder.embed_positions.weight[positions] + states
     for layer in encoder.layers:
         states = recomputed(checkpointing, _encoder_layer, layer, states, bias)
-    return Frames(encoder.layer_norm(states), bias)
+    return Frames(normalised(encoder.layer_norm, states), bias)
 
 
 def _encoder_layer(layer: Any, states: Tensor, bias: Tensor) -> Tensor:
-    attention, normed = layer.self_attn, layer.self_attn_layer_norm(states)
+    attention, normed = layer.self_attn, normalised(layer.self_attn_layer_norm, states)
     states = states + attention_output(attention, normed, *keys_and_values(attention, normed), bias)
     return states + feed_forward(layer, states)
 
@@ -137,6 +137,12 @@ def log_mel(clips: Sequence[np.ndarray], frames: int, mels: int, device: torch.d
     return (level.maximum(level.amax((1, 2), keepdim=True) - 8) + 4) / 4
 
 
+def normalised(norm: Any, states: Tensor) -> Tensor:
+    """Autocast would widen the output, and each layer that reads it would narrow it again. The sums are in 32 bits."""
+    with torch.autocast(states.device.type, enabled=False):
+        return layer_norm(states, norm.normalized_shape, norm.weight.to(states.dtype), norm.bias.to(states.dtype))
+
+
 def keys_and_values(attention: Any, states: Tensor) -> tuple[Tensor, Tensor]:
     return _heads(attention, attention.k_proj(states)), _heads(attention, attention.v_proj(states))
 
@@ -148,7 +154,7 @@ def attention_output(attention: Any, states: Tensor, keys: Tensor, values: Tenso
 
 
 def feed_forward(layer: Any, states: Tensor) -> Tensor:
-    return layer.fc2(gelu(layer.fc1(layer.final_layer_norm(states))))
+    return layer.fc2(gelu(layer.fc1(normalised(layer.final_layer_norm, states))))
 
 
 def _heads(attention: Any, states: Tensor) -> Tensor:

@@ -11,7 +11,8 @@ from wl.correction.run import Run, weights_path
 from wl.data.tensors import read_tensors
 from wl.exporting.card import Exported
 from wl.exporting.whisper import restored
-from wl.models.adapters import lora_config, trainable
+from wl.models.adapters import trainable
+from wl.models.lora import lora_config
 from wl.schema.config import Config
 from wl.schema.errors import WlError
 

@@ -114,7 +114,7 @@ class AdaptedLlm(nn.Module):
             "stored": cache and (cache, positions),
         }
         for layer in body.layers:
-            states = recomputed(self.checkpointing and self.training, partial(layer, **inputs), states)
+            states = recomputed(self.checkpointing and torch.is_grad_enabled(), partial(layer, **inputs), states)
         return body.norm(states)
 
     def logits(self, states: Tensor) -> Tensor:

@@ -11,20 +11,11 @@ from wl.data.tensors import read_notes, read_tensors, write_tensors
 from wl.schema.errors import WlError
 
 
-def lora_config(rank: int, targets: str | list[str]) -> Any:
-    from peft import LoraConfig  # slow to import
-
-    return LoraConfig(r=rank, lora_alpha=2 * rank, target_modules=targets)
-
-
 def add_lora(model: Any, rank: int, targets: str) -> None:
     """Add LoRA to the linear layers whose full names match `targets`, and freeze the rest."""
-    from peft import inject_adapter_in_model
+    from wl.models.lora import inject_lora  # peft is slow to import
 
-    inject_adapter_in_model(lora_config(rank, targets), model)
-    for module in model.modules():
-        if hasattr(module, "cast_input_dtype_enabled"):
-            module.cast_input_dtype_enabled = False  # autocast would only cast it back
+    inject_lora(model, rank, targets)
 
 
 def lora_layers(model: nn.Module) -> list[Any]:

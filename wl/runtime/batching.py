@@ -1,5 +1,6 @@
 """Grouping items of similar length, so that little of a batch is padding."""
 
+from bisect import bisect_left
 from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
@@ -18,6 +19,13 @@ def group_by_size(sizes: Sequence[int], budget: int) -> list[list[int]]:
         else:
             groups.append([index])
     return groups
+
+
+def even_groups(sizes: Sequence[int], budget: int) -> list[list[int]]:
+    """As few as `group_by_size` makes, but under the least budget that allows, so that none is a wasteful remnant."""
+    count = len(group_by_size(sizes, budget))
+    least = bisect_left(range(budget), True, key=lambda smaller: len(group_by_size(sizes, smaller)) <= count)
+    return group_by_size(sizes, least)
 
 
 def map_batched[Item, Result](

@@ -140,7 +140,6 @@ class Trainer:
         mine, passes = shares[ranks.rank()], max(map(len, shares))
         scale = ranks.world_size() / sum(self.task.targets[row] for row in batch)  # the ranks' gradients are averaged
         losses = []
-        self.objective.train()
         for index in range(passes):
             # Every rank must be in every pass, so one with less to do repeats a row at no weight.
             rows, weight = (mine[index], scale) if index < len(mine) else (list(examples)[:1], 0.0)
@@ -148,7 +147,6 @@ class Trainer:
                 loss = weight * self.objective(partial(self.task.loss, [examples[row] for row in rows]))
                 self.fabric.backward(loss)
             losses.append(loss.detach())
-        self.objective.eval()
 
         self.fabric.clip_gradients(self.objective, self.optimizer, max_norm=MAX_GRADIENT_NORM, error_if_nonfinite=False)
         rising = (step + 1) / (self.schedule.warmup * self.total + 1)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
-from wl.runtime.batching import group_by_size
+from wl.runtime.batching import even_groups
 
 SORTED_BATCHES = 16  # rows are grouped by length within this many batches, so the groups differ between epochs
 
@@ -32,7 +32,7 @@ class Steps:
         """For each rank, its share of `batch`, in groups that fit `budget`."""
         shares = [batch[rank::ranks] for rank in range(ranks)]
         return [
-            [[share[index] for index in group] for group in group_by_size([self.sizes[row] for row in share], budget)]
+            [[share[index] for index in group] for group in even_groups([self.sizes[row] for row in share], budget)]
             for share in shares
         ]
 

@@ -11,7 +11,7 @@ import copy
 import random
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -25,10 +25,11 @@ from transformers.modeling_outputs import BaseModelOutput
 from benchmarks.timing import spread
 from wl.asr.encoder import encode
 from wl.data.audio import SAMPLE_RATE, load_clip
+from wl.data.jsonl import write_rows
 from wl.data.readers import read_rows
 from wl.runtime.allocator import keep_freed_memory
 from wl.runtime.hardware import best_device, number_format
-from wl.schema.rows import Row
+from wl.schema.rows import Hypothesis, Row
 from wl.schema.style import Style
 from wl.scoring.errors import corpus_wer
 
@@ -73,12 +74,11 @@ class FineTune:
             yield model.eval()
 
     @torch.no_grad()
-    def wer(self, model: Any, rows: Sequence[Row], beams: int) -> float:
+    def transcribe(self, model: Any, rows: Sequence[Row], beams: int) -> list[str]:
         options = {"language": self.language, "task": "transcribe", "num_beams": beams}
         options["max_new_tokens"] = self._labels(rows).shape[1] + 16  # a loop then costs it less time and fewer errors
         outputs = (model.generate(**self._inputs(model, part), **options) for part in _batches(rows, MICRO_BATCH))
-        texts = [text for tokens in outputs for text in self.processor.batch_decode(tokens, skip_special_tokens=True)]
-        return corpus_wer([row.text or "" for row in rows], texts)
+        return [text for tokens in outputs for text in self.processor.batch_decode(tokens, skip_special_tokens=True)]
 
     def _inputs(self, model: Any, rows: Sequence[Row]) -> dict[str, Any]:
         clips = list(map(load_clip, rows))
@@ -105,6 +105,7 @@ def _batches(rows: Sequence[Row], size: int) -> list[Sequence[Row]]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("corpus", type=Path)
+    parser.add_argument("--out", "-o", type=Path, default=Path("plain-fine-tune.jsonl"), help="the test transcripts")
     parser.add_argument("--asr", required=True)
     parser.add_argument("--language", default="en")
     parser.add_argument("--rate", action="append", type=float, required=True)
@@ -122,13 +123,17 @@ def main() -> None:
     for rate in options.rate:
         started = time.monotonic()
         for epoch, model in enumerate(tuning.epochs(train, rate, options.epochs), 1):
-            wer = tuning.wer(model, dev, beams=1)
+            wer = corpus_wer([row.text or "" for row in dev], tuning.transcribe(model, dev, beams=1))
             print(
                 f"rate {rate:g}, epoch {epoch}: dev WER {wer:.2f} after {time.monotonic() - started:.0f} s", flush=True
             )
             if wer < best_wer:
                 best_wer, best = wer, copy.deepcopy(model)
-    print(f"test WER {tuning.wer(best, test, BEAMS):.2f} with {BEAMS} beams, on {len(test):,} clips")
+    texts = tuning.transcribe(best, test, BEAMS)
+    write_rows(
+        options.out, (replace(row, hypotheses=(Hypothesis(text),)) for row, text in zip(test, texts, strict=True))
+    )
+    print(f"`wl evaluate {options.out}` scores the {len(test):,} test clips, decoded with {BEAMS} beams")
 
 
 if __name__ == "__main__":

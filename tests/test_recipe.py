@@ -1,6 +1,8 @@
 """The default recipe: what it tunes, what it is measured against, and where it steps back."""
 
+import gc
 import shutil
+import weakref
 from dataclasses import replace
 from importlib.resources import files
 from pathlib import Path
@@ -16,6 +18,7 @@ from wl.correction.selection import Choice
 from wl.data.dataset import Dataset
 from wl.data.jsonl import write_rows
 from wl.data.tensors import read_notes, read_tensors, write_tensors
+from wl.llm.model import AdaptedLlm
 from wl.schema.config import Config
 from wl.schema.style import Style
 from wl.storage.files import read_record, write_record
@@ -275,3 +278,23 @@ def test_a_trained_run_beats_its_untuned_whisper(tmp_path):
     run = wl.train(lists, tmp_path / "run", dev=tmp_path / "dev.jsonl", overrides=recipe).folder
     rows = wl.read_rows(wl.correct(tmp_path / "test.jsonl", run, tmp_path / "out.jsonl"))
     assert wl.evaluate(rows).werr["vs_best_untrained"] > 25
+
+
+def test_each_model_is_freed_before_the_next_stage_loads_its_own(tiny_dataset, tiny_recipe, tmp_path, monkeypatch):
+    """Two copies of a 7B model do not fit on one card, and the garbage collector comes when it likes."""
+    loaded, alive_at_each_load = [], []
+    load = AdaptedLlm.load
+
+    def noted(*arguments):
+        alive_at_each_load.append(sum(weights() is not None for weights in loaded))
+        model = load(*arguments)
+        loaded.append(weakref.ref(model.embeddings))
+        return model
+
+    monkeypatch.setattr(AdaptedLlm, "load", noted)
+    gc.disable()
+    try:
+        wl.train(tiny_dataset, tmp_path, dev=tiny_dataset, overrides=tiny_recipe | {"train.max_steps": 1})
+    finally:
+        gc.enable()
+    assert alive_at_each_load == [0, 0]

@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from wl.runtime.allocator import keep_freed_memory
+from wl.runtime.allocator import collect_garbage_seldom, keep_freed_memory
 from wl.schema.errors import WlError
 
 OUT_OF_MEMORY = (
@@ -20,6 +20,7 @@ OUT_OF_MEMORY = (
 def explained() -> Iterator[None]:
     """Set WL_DEBUG=1 to see warnings and tracebacks instead."""
     keep_freed_memory()
+    collect_garbage_seldom()
     if os.environ.get("WL_DEBUG"):
         yield
         return

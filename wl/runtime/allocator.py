@@ -1,6 +1,8 @@
-"""A setting for the whole process, so only the `wl` command makes it, and never the library."""
+"""Settings for the whole process, so only the `wl` command makes them, and never the library."""
 
+import atexit
 import ctypes
+import gc
 import platform
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
@@ -11,3 +13,9 @@ def keep_freed_memory() -> None:
     if platform.libc_ver()[0] == "glibc":
         for threshold in (M_TRIM_THRESHOLD, M_MMAP_THRESHOLD):
             ctypes.CDLL(None).mallopt(threshold, 2**30)
+
+
+def collect_garbage_seldom() -> None:
+    """Importing torch makes a million lasting objects, and searching them for cycles takes a second or more."""
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)

@@ -11,11 +11,15 @@ from sample_files import write_audio
 import wl
 from wl.asr import survey
 from wl.asr.first_pass import FirstPass
+from wl.data import recognitions
+from wl.data.audio import file_digest
 from wl.data.dataset import Dataset
 from wl.data.jsonl import write_rows
 from wl.data.tensors import read_tensors
 from wl.storage import chunks
 from wl.storage.files import claimed
+
+SHORT_CLIP = wl.read_rows(wl.__path__[0] + "/demo_corpus/dev.jsonl")[0]
 
 
 @pytest.fixture
@@ -138,6 +142,35 @@ def test_files_of_one_size_with_silence_in_the_middle_are_told_apart(tiny_nbest,
         sound = np.random.default_rng(seed).uniform(-0.3, 0.3, 8000).astype(np.float32)
         write_audio(folder / f"{seed}.wav", np.pad(sound, (0, 80_000)))
         wl.nbest(folder, tmp_path / "out", **tiny_nbest)
+    assert len(heard) == 2
+
+
+@pytest.fixture
+def long_wav(tmp_path):
+    """Of 9 MB, with a manifest of one clip from it."""
+    write_audio(tmp_path / "long.wav", np.random.default_rng(0).uniform(-0.3, 0.3, 4_500_000).astype(np.float32))
+    write_rows(tmp_path / "clips.jsonl", [wl.Row("a", tmp_path / "long.wav", 2.0, 3.0), SHORT_CLIP])
+    return tmp_path / "long.wav"
+
+
+def test_a_small_edit_to_a_long_recording_is_noticed(long_wav, tiny_nbest, tmp_path, heard):
+    wl.nbest(tmp_path / "clips.jsonl", tmp_path / "out", **tiny_nbest)
+    with long_wav.open("r+b") as file:
+        file.seek(80_000)
+        file.write(bytes(8_000))  # a quarter of a second is silenced
+    wl.nbest(tmp_path / "clips.jsonl", tmp_path / "out", **tiny_nbest)
+    assert len(heard) == 3
+
+
+def test_a_dataset_that_noted_only_samples_of_a_file_keeps_its_lists(long_wav, tiny_nbest, tmp_path, heard):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(recognitions, "file_digest", lambda path: file_digest(path).partition("-")[0])
+        wl.nbest(tmp_path / "clips.jsonl", tmp_path / "out", **tiny_nbest)
+    for name in ("a", "renamed"):
+        write_rows(tmp_path / "clips.jsonl", [wl.Row(name, long_wav, 2.0, 3.0)])
+        assert [row.id for row in wl.read_rows(wl.nbest(tmp_path / "clips.jsonl", tmp_path / "out", **tiny_nbest))] == [
+            name
+        ]
     assert len(heard) == 2
 
 

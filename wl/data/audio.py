@@ -98,7 +98,11 @@ def is_too_long(row: Row) -> bool:
 
 
 def file_digest(path: Path) -> str:
-    """Knows a recording under any name or date. Of a file over 4 MiB, it reads that much, evenly spread."""
+    """Knows a recording under any name or date.
+
+    A file over 4 MiB has two parts, joined by a dash: of that much, evenly spread, which is all that some datasets
+    noted, and of the whole.
+    """
     with explained(str(path)):
         if not path.is_file():
             raise ValueError("not a regular file" if path.exists() else "No such file or directory")
@@ -108,7 +112,9 @@ def file_digest(path: Path) -> str:
             for offset in range(0, size, max(DIGEST_BLOCK_BYTES, size // DIGEST_BLOCKS)):
                 file.seek(offset)
                 state.update(file.read(DIGEST_BLOCK_BYTES))
-    return state.hexdigest()[:16]
+            file.seek(0)
+            whole = [hashlib.file_digest(file, "sha256")] if size > DIGEST_BLOCKS * DIGEST_BLOCK_BYTES else []
+    return "-".join(each.hexdigest()[:16] for each in (state, *whole))
 
 
 def spool_unseekable(rows: Sequence[Row]) -> dict[int, np.ndarray]:

@@ -36,6 +36,11 @@ class Origin(NamedTuple):
     def __str__(self) -> str:
         return f"{self.audio} {self.choices}"
 
+    @property
+    def notes(self) -> tuple[str, str]:
+        """As it is noted now, and as a dataset noted it that knew a large file by samples alone."""
+        return str(self), f"{str(self.audio).partition('-')[0]} {self.choices}"
+
 
 class Saved(NamedTuple):
     """Where one row's result lies. Only this stays in memory."""
@@ -77,7 +82,7 @@ class Recognitions:
         self.count = sum(map(len, chunks.values()))
         rows = {row.id: row for row in self._rows}
         by_origin = {saved.note: saved for held in chunks.values() for saved in held if isinstance(saved.note, str)}
-        self.found = {id: by_origin[note] for id in rows if (note := str(self._origins[id])) in by_origin}
+        self.found = {id: by_origin[note] for id in rows for note in self._origins[id].notes[::-1] if note in by_origin}
         self.settled: dict[str, Saved] = {}
         for held in chunks.values():
             current = {saved.id: saved for saved in held if saved.id in rows and self._fits(saved, rows[saved.id])}
@@ -101,7 +106,7 @@ class Recognitions:
         """Audio that is out of reach, as on a disk that is not mounted, is taken to be as it was."""
         origin = audio, choices = self._origins[row.id]
         if isinstance(saved.note, str):
-            return saved.note == str(origin) or (audio is None and saved.note.endswith(choices))
+            return saved.note in origin.notes or (audio is None and saved.note.endswith(choices))
         before = saved.row()
         if not language_code(row.language):  # the saved one was detected
             before.extra.pop("language", None)

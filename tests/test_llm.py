@@ -178,6 +178,28 @@ def test_the_audio_branch_learns_what_only_the_audio_tells(tiny_llm, tiny_whispe
     assert chosen(swapped) == [1, 2, 3, 0] * 2
 
 
+def test_shown_no_hypotheses_it_writes_the_same_whatever_they_are(tiny_llm, tiny_whisper):
+    writer, features = make_writer(tiny_llm, tiny_whisper, **{"llm.hypotheses": 0}), torch.randn(9, 32)
+    rows = [Row("u", hypotheses=(Hypothesis(text),)) for text in ("to boston", "from denver today")]
+    one, other = writer.complete(
+        list(map(writer.generation, rows)), [Utterance(row, features.detach, 9) for row in rows]
+    )
+    assert one.prompt == other.prompt
+    assert one.tokens[:16] == other.tokens[:16]
+
+
+def test_the_audio_branch_has_its_own_learning_rate(tiny_llm, tiny_whisper):
+    rates = {"train.learning_rate": 1e-4, "audio.learning_rate": 1e-2, "train.warmup": 0, "train.weight_decay": 0}
+    writer = make_writer(tiny_llm, tiny_whisper, preset=None, **rates)
+    row = Row("u", text="to boston", hypotheses=(Hypothesis("to austin"),))
+    task = LlmTask(writer, [Utterance(row, torch.randn(9, 32).detach, 9)])
+    before = {name: weight.detach().clone() for name, weight in trainable(writer.model).items()}
+    Trainer(task, writer.config.train, writer.config.train).step()
+    moved = {name: (weight - before[name]).abs().max().item() for name, weight in trainable(writer.model).items()}
+    for part, rate in (("fusion.audio", 1e-2), ("lora_", 1e-4)):  # Adam's first step is as long as the rate
+        assert max(distance for name, distance in moved.items() if part in name) == pytest.approx(rate, rel=0.05)
+
+
 @pytest.mark.parametrize("shape", [{"heads": 8}, {"heads": 1, "width": 40}, {"heads": 3, "width": 72}, {"layers": 1}])
 def test_any_whisper_fits_and_is_heard(tmp_path, tiny_llm, shape):
     model, width = make_writer(tiny_llm, write_whisper(tmp_path, **shape)).model, shape.get("width", 32)

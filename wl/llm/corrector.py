@@ -72,6 +72,8 @@ class LlmCorrector:
             return batch
 
         sizes = [len(each.prompt) + each.limit for each in generations]
+        if utterances and self.model.embeddings.device != HOST:  # a CPU's batches are not bounded by memory
+            sizes = [size + self.model.audio_tokens(each.frames) for size, each in zip(sizes, utterances, strict=True)]
         return self._map_batched(complete_batch, generations, utterances, sizes, 2 * self.model.inference_tokens)
 
     def score(self, utterances: Sequence[Utterance], texts: Sequence[Sequence[str]]) -> list[list[float]]:
@@ -134,7 +136,7 @@ class LlmCorrector:
     def _lists(self, row: Row) -> list[list[str]]:
         def texts(hypotheses: Sequence[Hypothesis]) -> list[str]:
             distinct = dict.fromkeys(self.style.candidate(hypothesis.text) for hypothesis in hypotheses)
-            return list(distinct)[: self.config.llm.hypotheses]
+            return list(distinct)[: self.config.llm.hypotheses or None]
 
         if self.config.llm.prompt != "compact" or not (self.config.listens and row.encoder_hypotheses):
             return [texts(row.hypotheses)]
@@ -142,7 +144,8 @@ class LlmCorrector:
 
     def _prompt(self, row: Row) -> list[int]:
         template = PROMPTS.get(self.config.llm.prompt, alpaca_prompt)
-        return self._start + self._encode(template(*self._lists(row)))
+        lists = [[]] if self._only_listens else self._lists(row)
+        return self._start + self._encode(template(*lists))
 
     def _response(self, text: str) -> list[int]:
         return [*self._encode(f" {text}" if text else ""), self._end]
@@ -158,7 +161,7 @@ class LlmCorrector:
     def _vetted(self, row: Row, generation: Generation) -> Completion:
         text = " ".join(self.tokenizer.decode(generation.tokens, skip_special_tokens=True).split())
         hypotheses = [text for texts in self._lists(row) for text in texts]
-        sound = generation.tokens[-1] == self._end and is_plausible(text, hypotheses)
+        sound = generation.tokens[-1] == self._end and (self._only_listens or is_plausible(text, hypotheses))
         return Completion(text if sound else None, generation.logprob)
 
     def _require_room(self, row: Row, tokens: int) -> None:
@@ -174,6 +177,11 @@ class LlmCorrector:
     def _encode(self, text: str) -> list[int]:
         # A hypothesis that spells out a control token stays text.
         return list(self.tokenizer.encode(text, add_special_tokens=False, split_special_tokens=True))
+
+    @property
+    def _only_listens(self) -> bool:
+        """It is shown no hypotheses. They still serve as drafts, which change no output."""
+        return self.config.llm.hypotheses == 0
 
     @property
     def _base(self) -> tuple[str, str]:

@@ -89,6 +89,12 @@ class AdaptedLlm(nn.Module):
         cache = 4 * config.num_hidden_layers * config.num_key_value_heads * head_width(config)
         return batch_budget(2 * cache + 10 * config.vocab_size, on_cpu=2_048)
 
+    def audio_tokens(self, frames: int) -> int:
+        """As many tokens' cache takes the room of these frames' keys and values."""
+        config = self.base.config
+        heads = len(self.fusion.audio) * config.num_attention_heads
+        return int(frames * heads / (config.num_hidden_layers * config.num_key_value_heads))
+
     def bind_audio(self, features: Sequence[Tensor] | None, reuse: bool = False) -> FusedBatch:
         frames = Frames.stack(features, self.embeddings.device, self.embeddings.dtype) if features else None
         return FusedBatch(self.fusion, frames, reuse)

@@ -20,7 +20,7 @@ class LlmConfig(Settings):
     prompt: Literal["compact", "alpaca", "conversation"] | None = (
         "compact"  # None is the paper's, as the model knows it
     )
-    hypotheses: PositiveInt | None = 5  # the distinct ones from each list that the prompt shows; None is all
+    hypotheses: NonNegativeInt | None = 5  # the distinct ones from each list that the prompt shows; None is all
     lora_rank: NonNegativeInt = 16
     prompt_rows: NonNegativeInt = 0  # the paper's learned prompt
     key_norm: bool | None = None  # its keys pass through the layer's own norm; None does if there is one
@@ -37,6 +37,7 @@ class AudioConfig(Settings):
     shared: bool = True  # one bottleneck for keys and values
     start: Literal["identity", "random", "residual"] = "residual"
     gate: float = 0.0
+    learning_rate: PositiveFloat | None = None  # None is that of the LLM's other adapters
     random_features: bool = False
 
 

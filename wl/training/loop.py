@@ -5,6 +5,7 @@ import math
 import signal
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
@@ -50,6 +51,9 @@ class Task(Protocol):
     targets: list[int]  # the tokens that each row's loss covers
     budget: int  # what one micro-batch may hold
 
+    def rate_factor(self, weight_name: str) -> float:
+        """That weight's learning rate, over the schedule's."""
+
     def load(self, row: int) -> Example: ...
 
     def loss(self, batch: Sequence[Example]) -> Tensor:
@@ -81,10 +85,12 @@ class Trainer:
             weight.data = weight.data.float()  # small updates vanish in 16 bits
         self.fabric = ranks.fabric(number_format(self.config.precision))
         scaler = getattr(self.fabric.strategy.precision, "scaler", None)
+        by_factor = defaultdict(list)
+        for name, weight in weights.items():
+            by_factor[self.task.rate_factor(name)].append(weight)
+        groups = [{"params": group, "factor": factor} for factor, group in by_factor.items()]
         # Lightning cannot clip gradients that a fused optimiser has yet to unscale.
-        optimizer = torch.optim.AdamW(
-            weights.values(), weight_decay=self.schedule.weight_decay, fused=not scaler or None
-        )
+        optimizer = torch.optim.AdamW(groups, weight_decay=self.schedule.weight_decay, fused=not scaler or None)
         self.objective, self.optimizer = self.fabric.setup(Objective(self.task.module), optimizer, move_to_device=False)
         self.state = State(weights, optimizer, scaler)
         self.steps = Steps(self.task.sizes, self.schedule.batch_size or BATCH_SIZE, self.config.seed)
@@ -150,7 +156,8 @@ class Trainer:
 
         self.fabric.clip_gradients(self.objective, self.optimizer, max_norm=MAX_GRADIENT_NORM, error_if_nonfinite=False)
         rising = (step + 1) / (self.schedule.warmup * self.total + 1)
-        self.optimizer.param_groups[0]["lr"] = self.schedule.learning_rate * min(rising, 1 - step / self.total)
+        for group in self.optimizer.param_groups:
+            group["lr"] = group["factor"] * self.schedule.learning_rate * min(rising, 1 - step / self.total)
         self.optimizer.step()
         self.optimizer.zero_grad()
         mean = fmean(ranks.gather(torch.stack(losses).sum().item()))

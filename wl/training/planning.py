@@ -78,6 +78,8 @@ def resolve(config: Config, splits: Splits | None) -> Config:
     config = config.updated(schedules)
     if config.llm.enabled and not (config.llm.lora_rank or config.llm.prompt_rows or config.audio.enabled):
         raise WlError("the LLM has nothing to train: set llm.lora_rank or llm.prompt_rows, or use data with audio")
+    if config.llm.enabled and config.llm.hypotheses == 0 and not config.audio.enabled:
+        raise WlError("with llm.hypotheses=0 the LLM has only the audio to go on, so it needs the audio branch")
     if config.llm.four_bit and config.train.strategy == "fsdp":
         raise WlError("llm.four_bit and train.strategy=fsdp do not combine; choose one")
     if not config.selection and not config.llm.enabled:

@@ -42,6 +42,10 @@ class LlmTask:
         )
         self.budget = config.train.batch_tokens or batch_budget(each_token, on_cpu=768)
 
+    def rate_factor(self, weight_name: str) -> float:
+        own, usual = self.llm.config.audio.learning_rate, self.llm.config.train.learning_rate
+        return own / usual if own and weight_name.startswith("fusion.audio.") else 1.0
+
     def load(self, row: int) -> Example:
         return Example(self.examples[row], self.llm.loaded(self.utterances[row]))
 
@@ -82,7 +86,11 @@ class WhisperTask:
         self.sizes = [tuned.size(each, tokens) for each, tokens in zip(utterances, self.targets, strict=True)]
         shape = tuned.whisper.model.config
         layers = shape.decoder_layers + ENCODER_LAYER_WEIGHT * shape.encoder_layers * bool(tuned.padding_frames)
-        self.budget = config.train.batch_tokens or batch_budget(16 * layers * shape.d_model, on_cpu=8_000)
+        each_frame = 8 * layers * shape.d_model * tuned.embeddings.element_size()
+        self.budget = config.train.batch_tokens or batch_budget(each_frame, on_cpu=8_000)
+
+    def rate_factor(self, weight_name: str) -> float:
+        return 1.0
 
     def load(self, row: int) -> Example:
         return Example(self.examples[row], self.tuned.loaded(self.utterances[row]))

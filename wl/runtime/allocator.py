@@ -1,6 +1,5 @@
 """Settings for the whole process, so only the `wl` command makes them, and never the library."""
 
-import atexit
 import ctypes
 import gc
 import platform
@@ -16,6 +15,5 @@ def keep_freed_memory() -> None:
 
 
 def collect_garbage_seldom() -> None:
-    """Importing torch makes a million lasting objects, and searching them for cycles takes a second or more."""
+    """Importing torch makes a million lasting objects, and searching them for cycles slows every start."""
     gc.set_threshold(200_000)
-    atexit.register(gc.freeze)

@@ -8,9 +8,11 @@ from tiny_models import write_whisper
 
 import wl
 from wl.asr.languages import choose_language, corpus_languages
+from wl.correction.run import Outcome
 from wl.data.dataset import Dataset
 from wl.schema.languages import language_code
 from wl.schema.style import Style
+from wl.training.outcome import noting_languages
 
 
 def clip(**probabilities):
@@ -41,6 +43,14 @@ def test_an_accent_does_not_change_a_clips_language_but_clear_speech_does():
 def test_a_corpus_can_be_in_two_languages():
     expected, _ = corpus_languages([clip(en=0.99)] * 10 + [clip(de=0.99)] * 6)
     assert choose_language(clip(de=0.6, en=0.4), expected) == "de"
+
+
+def test_a_few_misdetected_training_rows_do_not_make_a_run_expect_their_language():
+    blank = Outcome(selection=None, dev_wer={})
+    czech = noting_languages(blank, ["cs"] * 96 + ["pl"] * 3 + ["it"], None)
+    assert czech.languages == ("cs", "pl")
+    assert choose_language({"pl": 0.7, "cs": 0.3}, czech.expected_languages) == "cs"
+    assert noting_languages(blank, ["en"] * 8 + ["de"] * 2, czech).expected_languages == ["en", "de", "cs"]
 
 
 def test_a_rows_own_language_wins_over_the_setting(noise_manifest, tiny_nbest, tmp_path):

@@ -105,7 +105,8 @@ def _correct_into(
         (folder / "chunks").mkdir(exist_ok=True)  # marks the job as unfinished
         if dataset is None:
             try:
-                make_dataset(rows, folder / "chunks/dataset", first_pass, languages=corrector.run.outcome.languages)
+                languages = corrector.run.outcome.expected_languages
+                make_dataset(rows, folder / "chunks/dataset", first_pass, languages=languages)
             except ClipsLeftOutError as error:
                 notify(error.first)
             dataset = Dataset.open(folder / "chunks/dataset")

@@ -51,9 +51,15 @@ class Outcome(Settings):
     dev_wer: dict[str, float]
     baseline: Selection | None = None  # gives the best untrained system's transcript
     languages: tuple[str, ...] = ()  # of the training rows, the commonest first
+    rare_languages: tuple[str, ...] = ()  # of those; as likely as not, they are the detector's mistakes
     confidences: tuple[float, float] = (0.0, 0.0)  # on dev: a low one and the usual one
     unit: Unit = "word"  # of `dev_wer`
     disagreement: dict[str, float] = Field(default_factory=dict)  # with a teacher, if dev had no references
+
+    @property
+    def expected_languages(self) -> list[str]:
+        """Those among which a doubtful clip's is chosen. Given a rare neighbour, Whisper would often choose that."""
+        return [code for code in self.languages if code not in self.rare_languages]
 
     @property
     def summary(self) -> str:

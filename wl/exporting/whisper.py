@@ -35,7 +35,7 @@ def restored(run: Run, config: Config) -> Restored:
     whisper = tuned.whisper
     suppressed = {*(whisper.model.generation_config.suppress_tokens or [])}
     tuned.restore(weights_path(run.folder, "decoder"))
-    languages = list(run.outcome.languages or [run.language])
+    languages = run.outcome.expected_languages or [run.language]
     _set_generation(whisper, languages)
     return Restored(whisper, sorted(suppressed.difference(whisper.model.generation_config.suppress_tokens)), languages)
 

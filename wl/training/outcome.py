@@ -1,11 +1,13 @@
 """What a run settles once its models are trained: its baseline, its selection and the reach of its domain."""
 
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from wl.asr.checkpoint import whisper_config
+from wl.asr.languages import COMMON_SHARE
 from wl.correction.components import LIST_KEYS, WRITING, component_needs, load_components
 from wl.correction.corrector import is_silent
 from wl.correction.domain import CONFIDENCE_QUANTILES, Domain
@@ -21,6 +23,7 @@ from wl.training.sharding import map_over_ranks
 from wl.training.weighting import calibrated, cost, fit_selection, lead
 
 CLEAR_LEAD = 1.645  # standard errors: one-sided 95 %
+STRAY_SHARE = 0.02  # a language in fewer rows than this is taken to have been detected by mistake
 POOL_ROWS = 64  # dev rows between updates of the progress bar
 SYSTEMS = {"list": "first_pass", "encoder": "encoder", **{name: name for name in WRITING}}  # as reports name them
 
@@ -53,6 +56,18 @@ def fit_outcome(plan: Plan, dev: Sequence[Utterance], folder: Path) -> Outcome:
     return Outcome(
         selection=selection or baseline, baseline=baseline, dev_wer=wers, confidences=(low, usual), unit=unit
     )
+
+
+def noting_languages(outcome: Outcome, spoken: Sequence[str], earlier: Outcome | None) -> Outcome:
+    """`spoken` has each row's. A continued run keeps those of the `earlier` one."""
+    shares = {code: count / len(spoken) for code, count in Counter(spoken).most_common()}
+    languages = [code for code, share in shares.items() if share >= STRAY_SHARE]
+    expected = [*languages[:1], *(code for code in languages if shares[code] >= COMMON_SHARE)]
+    if earlier:
+        languages += [code for code in earlier.languages if code not in languages]
+        expected += earlier.expected_languages
+    rare = [code for code in languages if code not in expected]
+    return outcome.updated({"languages": languages, "rare_languages": rare})
 
 
 def describe_domain(plan: Plan, outcome: Outcome, learned: Sequence[Utterance]) -> Domain | None:

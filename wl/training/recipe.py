@@ -2,7 +2,6 @@
 
 import os
 import random
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -26,7 +25,7 @@ from wl.storage.files import read_record, write_record
 from wl.training.card import write_card
 from wl.training.continuing import Earlier
 from wl.training.loop import Task, Trainer, checkpoint_path
-from wl.training.outcome import describe_domain, fit_outcome
+from wl.training.outcome import describe_domain, fit_outcome, noting_languages
 from wl.training.planning import check_base_models, make_plan
 from wl.training.sharding import shard
 from wl.training.splits import Paths, Sources, Splits, data_folder, listed, with_datasets
@@ -35,7 +34,6 @@ from wl.training.teacher import Teacher, unlabelled_clips
 
 MEMORY_KEYS = [f"config.train.{key}" for key in ("batch_tokens", "checkpointing", "strategy")]  # free to change
 PENDING_OUTCOME = f".{OUTCOME_FILE}"  # it cannot be fitted again once dev has been learned
-STRAY_SHARE = 0.02  # a language in fewer rows than this was probably detected by mistake
 FINAL_RATE = 0.5  # of the usual learning rate, for the rows that were held out
 
 
@@ -129,11 +127,9 @@ def _outcome(plan: Plan, splits: Splits, out: Path, earlier: Earlier | None) -> 
     path = out / PENDING_OUTCOME
     if stored := ranks.gather(read_record(path) if ranks.rank() == 0 and path.exists() else None)[0]:
         return Outcome.parse(stored, path)
-    counts = Counter(utterance.language for utterance in splits.train + splits.dev)
-    languages = [code for code, count in counts.most_common() if count >= STRAY_SHARE * counts.total()]
-    languages += [code for code in earlier.run.outcome.languages if code not in languages] if earlier else []
     fit = earlier.outcome if earlier and earlier.stages and plan.config.selection else fit_outcome
-    fitted = fit(plan, splits.dev, out).updated({"languages": languages})
+    spoken = [utterance.language for utterance in splits.train + splits.dev]
+    fitted = noting_languages(fit(plan, splits.dev, out), spoken, earlier.run.outcome if earlier else None)
     if splits.dev[0].taught:
         fitted = fitted.model_copy(update={"dev_wer": {}, "disagreement": fitted.dev_wer})
     if ranks.rank() == 0:

@@ -53,7 +53,7 @@ class Transcriber:
         )
         self._first_pass = FirstPass(_with_choices(settings, language, asr))
         # Unless asked to detect it afresh, a run expects the languages that it was trained on.
-        self._languages = self._corrector.run.outcome.languages if self._corrector and not language else ()
+        self._languages = self._corrector.run.outcome.expected_languages if self._corrector and not language else ()
         self._activity = VoiceActivity()
         self._lock = threading.Lock()  # word times put hooks on the shared model
         # A folder or a hub model can change after training, and other features would quietly spoil the text.

@@ -51,7 +51,8 @@ class Outcome(Settings):
     dev_wer: dict[str, float]
     baseline: Selection | None = None  # gives the best untrained system's transcript
     languages: tuple[str, ...] = ()  # of the training rows, the commonest first
-    rare_languages: tuple[str, ...] = ()  # of those; as likely as not, they are the detector's mistakes
+    # Of those, and as likely as not the detector's mistakes. A run's digest is of the repr, and must not change.
+    rare_languages: tuple[str, ...] = Field(default=(), repr=False)
     confidences: tuple[float, float] = (0.0, 0.0)  # on dev: a low one and the usual one
     unit: Unit = "word"  # of `dev_wer`
     disagreement: dict[str, float] = Field(default_factory=dict)  # with a teacher, if dev had no references

@@ -272,7 +272,8 @@ class FakeFirstPass:
 class FakeCorrector:
     nbest_settings = NbestSettings(asr="trained-asr", encoder="trained-encoder", language="de")
     run = SimpleNamespace(
-        plan=SimpleNamespace(encoder=Encoder("trained-encoder", "same")), outcome=SimpleNamespace(languages=("de",))
+        plan=SimpleNamespace(encoder=Encoder("trained-encoder", "same")),
+        outcome=SimpleNamespace(expected_languages=("de",)),
     )
     needs = frozenset()
 

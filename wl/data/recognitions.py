@@ -38,8 +38,8 @@ class Origin(NamedTuple):
 
     @property
     def notes(self) -> tuple[str, str]:
-        """As it is noted now, and as a dataset noted it that knew a large file by samples alone."""
-        return str(self), f"{str(self.audio).partition('-')[0]} {self.choices}"
+        """As a dataset noted it that knew a large file by samples alone, and as it is noted now. The last wins."""
+        return f"{str(self.audio).partition('-')[0]} {self.choices}", str(self)
 
 
 class Saved(NamedTuple):
@@ -82,7 +82,7 @@ class Recognitions:
         self.count = sum(map(len, chunks.values()))
         rows = {row.id: row for row in self._rows}
         by_origin = {saved.note: saved for held in chunks.values() for saved in held if isinstance(saved.note, str)}
-        self.found = {id: by_origin[note] for id in rows for note in self._origins[id].notes[::-1] if note in by_origin}
+        self.found = {id: by_origin[note] for id in rows for note in self._origins[id].notes if note in by_origin}
         self.settled: dict[str, Saved] = {}
         for held in chunks.values():
             current = {saved.id: saved for saved in held if saved.id in rows and self._fits(saved, rows[saved.id])}

@@ -1,7 +1,7 @@
 """peft's LoRA layer, with fewer passes over the activations."""
 
 from peft import LoraConfig, inject_adapter_in_model
-from peft.tuners.lora import Linear
+from peft.tuners.lora import Linear, LoraLayer
 from torch import Tensor, nn
 from torch.nn.functional import linear
 
@@ -28,3 +28,5 @@ def inject_lora(model: nn.Module, rank: int, targets: str) -> None:
     for module in model.modules():
         if type(module) is Linear:  # a quantised layer has a class of its own
             module.__class__ = LeanLinear
+        elif isinstance(module, LoraLayer):
+            module.cast_input_dtype_enabled = False  # autocast would only cast it back

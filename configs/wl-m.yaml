@@ -8,6 +8,7 @@ llm:
   prompt_rows: 10
   first_layer: 2
 audio:
+  enabled: true
   encoder: openai/whisper-large-v2
   every: 1
   reduction: 16

@@ -69,6 +69,7 @@ def tiny_recipe(tiny_llm):
     schedule = {"epochs": 2, "batch_size": 4, "learning_rate": 0.01}
     return {
         "llm": {"name": tiny_llm, "lora_rank": 2, "prompt_rows": 2},
+        "audio": {"enabled": True},
         "decoder": {**schedule, "beams": 2},
         "train": {**schedule, "precision": "fp32"},
     }

@@ -37,7 +37,8 @@ ARCHITECTURES = {
 
 
 def make_writer(llm, whisper, preset="wl-m", disturb=True, **changes):
-    changes = {"llm.name": llm, "audio.encoder": whisper, "audio.reduction": 4, "train.precision": "fp32"} | changes
+    usual = {"llm.name": llm, "audio.encoder": whisper, "audio.reduction": 4, "train.precision": "fp32"}
+    changes = {**usual, "audio.enabled": True} | changes
     torch.manual_seed(0)
     writer = LlmCorrector.load(load_config(preset).updated(changes), Style(), CPU)
     for weight in trainable(writer.model).values() if disturb else ():

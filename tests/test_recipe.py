@@ -298,3 +298,21 @@ def test_each_model_is_freed_before_the_next_stage_loads_its_own(tiny_dataset, t
     finally:
         gc.enable()
     assert alive_at_each_load == [0, 0]
+
+
+@pytest.mark.parametrize(
+    ("changes", "listens"),
+    [
+        ({}, False),
+        ({"audio.enabled": True}, True),
+        ({"audio.every": 1}, True),
+        ({"decoder.enabled": False}, True),
+        ({"selection": False}, True),
+        ({"llm.hypotheses": 0}, True),
+        ({"llm.lora_rank": 0}, True),
+        ({"decoder.enabled": False, "audio.enabled": False}, False),
+    ],
+)
+def test_beside_a_tuned_whisper_the_llm_gets_an_audio_branch_only_if_asked(tiny_dataset, changes, listens):
+    splits = Splits.open(tiny_dataset, tiny_dataset, seed=0)
+    assert planning.resolve(Config().updated(changes), splits).audio.enabled is listens

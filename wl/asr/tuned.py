@@ -6,8 +6,10 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from torch import nn
 
 from wl.asr.checkpoint import Whisper
+from wl.asr.ctc import CtcHead
 from wl.asr.decoder import decoding_budget, decoding_size, tree_logits
 from wl.asr.encoder import Frames, encode, encode_each, encoded_frames, speech_frames
 from wl.asr.lists import Clip, NbestDecoder
@@ -36,6 +38,7 @@ def make_tunable(model: Any, lora_rank: int, encoder: bool = False) -> None:
 class TunedWhisper:
     whisper: Whisper
     padding_frames: int | None = None  # that its tuned encoder is trained through; None works from stored features
+    ctc: CtcHead | None = None
 
     def __post_init__(self) -> None:
         self._base = self.whisper.decoder_fingerprint  # as it was before tuning
@@ -49,13 +52,20 @@ class TunedWhisper:
         whisper = Whisper.load(str(config.audio.encoder), *placement(config.train.precision))
         tuned = cls(whisper, config.decoder.padding_frames if config.decoder.tune_encoder else None)
         make_tunable(whisper.model, config.decoder.lora_rank, bool(config.decoder.tune_encoder))
+        if config.decoder.ctc_weight:
+            tuned.ctc = CtcHead(whisper.model.config.d_model).to(whisper.model.device)
         return tuned
 
+    @property
+    def module(self) -> nn.Module:
+        """All that may be trained. The head stays outside Whisper's own model, which is exported."""
+        return nn.ModuleDict({"model": self.whisper.model.model, **({"ctc": self.ctc} if self.ctc else {})})
+
     def save(self, path: Path, **notes: Any) -> None:
-        save_adapter(path, self.whisper.model, self.whisper.name, self._base, taught=self._taught, **notes)
+        save_adapter(path, self.module, self.whisper.name, self._base, taught=self._taught, **notes)
 
     def restore(self, path: Path) -> None:
-        self.teach(load_adapter(path, self.whisper.model, self.whisper.name, self._base).get("taught", []))
+        self.teach(load_adapter(path, self.module, self.whisper.name, self._base).get("taught", []))
 
     def teach(self, tokens: Sequence[int]) -> None:
         """Let it write these tokens."""
@@ -124,6 +134,18 @@ class TunedWhisper:
             [score if fit else -torch.inf for score, fit in zip(*row, strict=True)]
             for row in zip(scores, fits, strict=True)
         ]
+
+    @torch.no_grad()
+    def score_letters(self, utterances: Sequence[Utterance], texts: Sequence[Sequence[str]]) -> list[list[float]]:
+        """The same by the CTC head, which knows neither case nor punctuation."""
+
+        def score_batch(rows: list[int]) -> list[list[float]]:
+            assert self.ctc
+            return self.ctc.score(self.frames([utterances[row] for row in rows]), [texts[row] for row in rows])
+
+        sizes = [self.size(utterance, 0) for utterance in utterances]
+        with mixed_precision(self.embeddings):
+            return map_batched(score_batch, range(len(texts)), sizes, decoding_budget(self.whisper.model) // 4)
 
     def branches(self, utterance: Utterance, texts: Sequence[str]) -> Branches:
         return Branches(self.whisper.prompt(utterance.language), [self.whisper.tokens(text) for text in texts])

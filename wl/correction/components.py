@@ -39,6 +39,7 @@ class Component(Protocol):
 
     def propose(self, pools: Sequence[Pool]) -> Sequence[Sequence[Hypothesis]]:
         """For each pool, best first, in the references' style."""
+        return [[] for _ in pools]
 
     def score(self, pools: Sequence[Pool], texts: Texts) -> list[list[float]]:
         """A number for each text, higher for a likelier one."""
@@ -95,6 +96,18 @@ class Tuned(Component):
 
 
 @dataclass
+class Ctc(Component):
+    """The head on the tuned encoder, whose output `Tuned` has left in the pools."""
+
+    name = "ctc"
+    needs: frozenset[str]
+    whisper: TunedWhisper
+
+    def score(self, pools: Sequence[Pool], texts: Texts) -> list[list[float]]:
+        return self.whisper.score_letters([pool.utterance for pool in pools], texts)
+
+
+@dataclass
 class PromptedLlm(Component):
     name = "llm"
     needs: frozenset[str]
@@ -127,9 +140,6 @@ class PlainLlm(Component):
     needs: frozenset[str]
     llm: LlmCorrector
 
-    def propose(self, pools: Sequence[Pool]) -> list[list[Hypothesis]]:
-        return [[] for _ in pools]
-
     def score(self, pools: Sequence[Pool], texts: Texts) -> list[list[float]]:
         return self.llm.score_plainly(texts)
 
@@ -142,6 +152,8 @@ def component_needs(plan: Plan) -> dict[str, frozenset[str]]:
         needs["encoder"] = lists
     if config.decoder.enabled:
         needs[Tuned.name] = {AUDIO if config.decoder.tune_encoder else FEATURES}
+        if config.decoder.ctc_weight:
+            needs[Ctc.name] = {Tuned.name}
     if config.llm.enabled:
         needs[PlainLlm.name] = set()
         reads = {FEATURES: config.audio.enabled, Tuned.name: config.decoder.enabled and config.llm.reads_tuned_list}
@@ -171,6 +183,8 @@ def load_components(
         whisper.restore(weights_path(folder, Tuned.name))
         merge_lora(whisper.whisper.model)
         components.append(Tuned(needs[Tuned.name], whisper, plan.style, config.decoder.beams, hotwords))
+        if Ctc.name in names:
+            components.append(Ctc(needs[Ctc.name], whisper))
     if PromptedLlm.name in names or PlainLlm.name in names:
         llm = LlmCorrector.load(config, plan.style)
         llm.restore(weights_path(folder, PromptedLlm.name))

@@ -8,7 +8,7 @@ from pydantic import Field
 from wl.correction.pool import Pool
 from wl.schema.settings import Settings
 
-HEARING = ("list", "encoder", "decoder")  # their scores are log-probabilities given the audio
+HEARING = ("list", "encoder", "decoder", "ctc")  # their scores are log-probabilities given the audio
 MOST_SHARE = 0.99  # a pool of one candidate is no proof
 
 

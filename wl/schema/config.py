@@ -30,7 +30,7 @@ class LlmConfig(Settings):
 
 
 class AudioConfig(Settings):
-    enabled: bool = True
+    enabled: bool | None = None  # None does unless a tuned Whisper listens for it
     encoder: str | None = None  # for --dry-run without data; a dataset names its own
     every: PositiveInt = 3  # layers
     reduction: PositiveInt = 16
@@ -59,6 +59,7 @@ class DecoderConfig(Schedule):
     learning_rate: PositiveFloat = 6e-4
     lora_rank: NonNegativeInt = 32  # 0 tunes the layers in full
     beams: PositiveInt = 10
+    ctc_weight: NonNegativeFloat | None = None  # of a CTC head's loss, and 0 is no head; None suits the encoder
     augment: bool = True  # vary a tuned encoder's clips: their speed, masks on their spectrogram, and joining them
     # These do that job for stored features. None suits the encoder, as beside augmentation they only do harm.
     masking: float | None = Field(default=None, ge=0, lt=1)  # the share of frames hidden in training
@@ -94,7 +95,7 @@ class Config(Settings):
     @property
     def listens(self) -> bool:
         """Otherwise the run uses nothing from the encoder, and suits any recogniser's lists."""
-        return self.audio.enabled or self.decoder.enabled
+        return self.audio.enabled is not False or self.decoder.enabled
 
 
 def presets() -> dict[str, Path]:

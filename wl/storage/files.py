@@ -15,7 +15,7 @@ from wl.schema.errors import WlError
 from wl.schema.settings import merged
 from wl.storage.migrations import MIGRATIONS
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 LOCK_NAME = ".lock"
 PARTIAL_SUFFIX = ".partial"
 

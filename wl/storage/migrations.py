@@ -21,7 +21,12 @@ def _config_from_1(record: Record) -> None:
     record["config"]["llm"]["reads_tuned_list"] = has_own_list and record["config"]["selection"]
 
 
+def _config_from_2(record: Record) -> None:
+    record["config"]["decoder"]["ctc_weight"] = 0.0
+
+
 # For each format, by file name: what turns a record into one of the next format.
 MIGRATIONS: dict[int, dict[str, Callable[[Record], None]]] = {
     1: {"dataset.json": _dataset_from_1, "run.json": _config_from_1, "distill.json": _config_from_1},
+    2: {"run.json": _config_from_2, "distill.json": _config_from_2},
 }

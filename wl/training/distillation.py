@@ -46,10 +46,12 @@ DEFAULTS |= {
     "train.batch_size": BATCH_SIZE,
     "decoder.dropout": 0.1,
     "decoder.tune_encoder": False,
+    "decoder.ctc_weight": 0.0,
+    "audio.enabled": True,
     "llm.reads_tuned_list": False,
 }
 OBEYED_KEYS = re.compile(
-    r"vet_references|decoder\.(?!lora_rank|augment|beams|tune_encoder|padding_frames).*"
+    r"vet_references|decoder\.(?!lora_rank|augment|beams|ctc_weight|tune_encoder|padding_frames).*"
     r"|train\.(max_steps|batch_tokens|checkpointing|precision|seed)"
 )
 PADDING_CLIPS, PADDING_CHOICES = 128, 16

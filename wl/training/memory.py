@@ -8,6 +8,7 @@ from torch import nn
 from transformers import AutoModelForCausalLM, LlamaConfig, WhisperConfig, WhisperForConditionalGeneration
 
 from wl.asr.checkpoint import whisper_config
+from wl.asr.ctc import CtcHead
 from wl.asr.tuned import make_tunable
 from wl.llm.fusion import ATTENTION
 from wl.llm.model import AdaptedLlm, llm_config
@@ -54,6 +55,8 @@ def footprints(config: Config) -> dict[str, Footprint]:
         if config.decoder.enabled:
             decoder = whisper()
             make_tunable(decoder, config.decoder.lora_rank, bool(config.decoder.tune_encoder))
+            if config.decoder.ctc_weight:
+                decoder.add_module("ctc", CtcHead(decoder.config.d_model))
             stages["decoder"] = _footprint(decoder, size, _whisper_activations(decoder.config, config) * size)
         if config.llm.enabled:
             shape = _shape(config.llm.name, llm_config)

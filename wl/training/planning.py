@@ -18,7 +18,7 @@ from wl.llm.prompts import papers_prompt
 from wl.models.pretrained import fetch_weights, portable_name
 from wl.runtime.hardware import best_device
 from wl.runtime.progress import notify
-from wl.schema.config import BATCH_SIZE, Config, Schedule, load_config
+from wl.schema.config import BATCH_SIZE, AudioConfig, Config, Schedule, load_config
 from wl.schema.errors import WlError
 from wl.schema.style import Style
 from wl.training.memory import footprints, whisper_shape
@@ -28,10 +28,11 @@ SMALL_LLM, LARGE_LLM = "HuggingFaceTB/SmolLM2-135M-Instruct", "HuggingFaceTB/Smo
 LARGE_LLM_BYTES = 15e9
 USUAL_EPOCHS, MOST_EPOCHS = 4, 10
 FROZEN_ENCODER_NOISE = {"masking": 0.2, "dropout": 0.1}
+CTC_WEIGHT = 0.3
 CHOSEN_KEYS = (
     *(f"{stage}.{key}" for stage in ("decoder", "train") for key in ("epochs", "batch_size")),
-    *("decoder.tune_encoder", "decoder.padding_frames", "decoder.masking", "decoder.dropout"),
-    *("llm.name", "llm.prompt", "llm.key_norm", "llm.reads_tuned_list"),
+    *("decoder.tune_encoder", "decoder.padding_frames", "decoder.masking", "decoder.dropout", "decoder.ctc_weight"),
+    *("llm.name", "llm.prompt", "llm.key_norm", "llm.reads_tuned_list", "audio.enabled"),
 )
 LEAST_BATCH_SIZE = 4
 LEAST_STEPS = 100  # with fewer, a small set is left half learned
@@ -69,6 +70,8 @@ def resolve(config: Config, splits: Splits | None) -> Config:
     if encoder is None:
         notify("There are no audio features, so this run works on text alone")
         changes |= {"audio.enabled": False, "decoder.enabled": False}
+    elif config.audio.enabled is None:
+        changes["audio.enabled"] = _wants_audio_branch(config)
     config = config.updated(changes)
     config = config.updated(_whisper_choices(config, splits))
     rows, decoder = len(splits.train) if splits else LEAST_STEPS * BATCH_SIZE, config.decoder
@@ -87,6 +90,14 @@ def resolve(config: Config, splits: Splits | None) -> Config:
     return config
 
 
+def _wants_audio_branch(config: Config) -> bool:
+    """Beside a tuned Whisper it lowers no dev WER, so there it takes a setting of its own, or an LLM that needs it."""
+    llm = config.llm
+    is_set_up = config.audio != AudioConfig(encoder=config.audio.encoder)
+    is_needed = llm.hypotheses == 0 or not (llm.lora_rank or llm.prompt_rows)
+    return is_set_up or is_needed or not (config.decoder.enabled and config.selection)
+
+
 def _whisper_choices(config: Config, splits: Splits | None) -> dict[str, Any]:
     decoder, reads = config.decoder, config.llm.reads_tuned_list
     choices: dict[str, Any] = {"llm.reads_tuned_list": decoder.enabled and config.selection if reads is None else reads}
@@ -101,6 +112,10 @@ def _whisper_choices(config: Config, splits: Splits | None) -> dict[str, Any]:
     if tunes and decoder.padding_frames is None:
         is_small = whisper_shape(config.audio.encoder).encoder_layers <= SMALL_ENCODER_LAYERS
         choices["decoder.padding_frames"] = 64 if is_small else 384
+    if decoder.ctc_weight is None:
+        choices["decoder.ctc_weight"] = CTC_WEIGHT if tunes else 0.0
+    elif decoder.ctc_weight and decoder.enabled and not tunes:
+        raise WlError("decoder.ctc_weight trains the encoder, so it needs the audio and decoder.tune_encoder")
     for key, share in FROZEN_ENCODER_NOISE.items():
         if getattr(decoder, key) is None:
             choices[f"decoder.{key}"] = 0.0 if tunes and decoder.augment else share

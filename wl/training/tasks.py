@@ -22,6 +22,7 @@ from wl.training.memory import training_bytes_a_token
 DISTILLATION_TEMPERATURE = 2.0  # Distil-Whisper's (Gandhi et al., 2023), as is the next
 CROSS_ENTROPY_WEIGHT = 0.8
 MASK_FRAMES = 5
+CTC_RATE_FACTOR = 3.0  # the head starts from nothing
 ENCODER_LAYER_WEIGHT = 4  # it keeps about this many times a decoder layer's activations for each frame
 
 
@@ -60,7 +61,7 @@ class LlmTask:
 
 
 class WhisperTask:
-    """Cross-entropy on `texts`; with a teacher, also the KL divergence from its distribution over tokens."""
+    """Cross-entropy on `texts`, with a CTC head's loss or the KL divergence from a teacher, if there is either."""
 
     name = "decoder"
 
@@ -73,7 +74,7 @@ class WhisperTask:
         teacher: TunedWhisper | None = None,
     ) -> None:
         self.tuned, self.utterances, self.config, self.teacher = tuned, utterances, config, teacher
-        self.module: nn.Module = tuned.whisper.model
+        self.module: nn.Module = tuned.module
         self.examples = [tuned.branches(each, [text]) for each, text in zip(utterances, texts, strict=True)]
         self.targets = [len(tokens) for _, (tokens,) in self.examples]
         for utterance, tokens in zip(utterances, self.targets, strict=True):
@@ -90,7 +91,7 @@ class WhisperTask:
         self.budget = config.train.batch_tokens or batch_budget(each_frame, on_cpu=8_000)
 
     def rate_factor(self, weight_name: str) -> float:
-        return 1.0
+        return CTC_RATE_FACTOR if weight_name.startswith("ctc.") else 1.0
 
     def load(self, row: int) -> Example:
         return Example(self.examples[row], self.tuned.loaded(self.utterances[row]))
@@ -101,11 +102,12 @@ class WhisperTask:
             batch = sometimes_joined(batch, self.tuned.whisper.max_tokens)
         tree = PrefixTree.build([each.tokens for each in batch], self.tuned.embeddings.device)
         frames = self.tuned.frames([each.utterance for each in batch], checkpointing, decoder.augment)
+        spelling = self._ctc_loss(frames, batch)
         frames = _masked(frames, decoder.masking or 0)
         logits = tree_logits(self.tuned.whisper.model, frames, tree, decoder.dropout or 0, checkpointing)
         cross_entropy = -tree.logprobs(logits).sum()
         if self.teacher is None:
-            return cross_entropy
+            return cross_entropy + spelling
         with torch.no_grad():
             taught = tree_logits(self.teacher.whisper.model, frames, tree)
         student, teacher = ((x.float() / DISTILLATION_TEMPERATURE).log_softmax(-1) for x in (logits, taught))
@@ -114,6 +116,12 @@ class WhisperTask:
 
     def transcribe(self, utterances: Sequence[Utterance]) -> list[str]:
         return [hypotheses[0].text for hypotheses in self.tuned.propose(utterances, beams=2, sample=False)]
+
+    def _ctc_loss(self, frames: Frames, batch: Sequence[Example]) -> Tensor | float:
+        if not (self.tuned.ctc and (weight := self.config.decoder.ctc_weight)):
+            return 0.0
+        texts = [self.tuned.whisper.tokenizer.decode(list(each.tokens.continuations[0][:-1])) for each in batch]
+        return weight * self.tuned.ctc.loss(frames, texts)
 
 
 def _masked(frames: Frames, share: float) -> Frames:

@@ -1,0 +1,67 @@
+"""A CTC head on the tuned encoder, as in hybrid CTC/attention (Watanabe et al., 2017).
+
+Whisper's decoder soon knows a small set by heart, and then teaches the encoder little. This head has to find every
+letter in the frames, in order, so it keeps the encoder learning. For the same reason it cannot loop or invent a word,
+which makes it a second judge of the candidates.
+"""
+
+from collections.abc import Sequence
+
+import regex
+import torch
+from anyascii import anyascii
+from torch import Tensor, nn
+from torch.nn.functional import ctc_loss, gelu, pad
+
+from wl.asr.encoder import Frames
+from wl.scoring.normalize import basic
+
+WIDTH, CONTEXT_FRAMES = 256, 5
+# A letter's class is its code point modulo this, so no alphabet is stored, and a continued run may meet new letters.
+# Latin with its accents fits whole, and an alphabet's letters lie close enough together to stay apart.
+LETTER_CLASSES = 383
+BLANK = LETTER_CLASSES
+
+_SYLLABLE = regex.compile(r"[\p{Han}\p{Hangul}]")  # there are thousands, so they are spelled by their sound
+
+
+def letter_classes(text: str) -> list[int]:
+    spelled = _SYLLABLE.sub(lambda syllable: anyascii(syllable[0]).lower(), basic(text))
+    return [ord(letter) % LETTER_CLASSES for letter in spelled]
+
+
+class CtcHead(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.context = nn.Linear(CONTEXT_FRAMES * width, WIDTH)
+        self.letters = nn.Linear(WIDTH, LETTER_CLASSES + 1)
+
+    def loss(self, frames: Frames, texts: Sequence[str]) -> Tensor:
+        """Summed over the clips. A text with more letters than its clip has frames adds nothing."""
+        return _costs(*self(frames), texts, zero_infinity=True).sum()
+
+    def score(self, frames: Frames, texts: Sequence[Sequence[str]]) -> list[list[float]]:
+        """The log-probability of each of a clip's texts; -inf for one that cannot fit into it."""
+        logprobs, lengths = self(frames)
+        costs = [
+            _costs(logprobs[:length, clip, None].expand(-1, len(choices), -1), [length] * len(choices), choices)
+            for clip, (length, choices) in enumerate(zip(lengths, texts, strict=True))
+        ]
+        return [row.tolist() for row in (-torch.cat(costs)).cpu().split(list(map(len, texts)))]
+
+    def forward(self, frames: Frames) -> tuple[Tensor, list[int]]:
+        """Log-probabilities [frames, batch, classes], and how many frames each clip has before its thinned padding."""
+        is_dense = frames.bias.flatten(1) == 0
+        lengths = is_dense.sum(1).tolist()
+        states = (frames.states * is_dense[..., None])[:, : max(lengths)]
+        windows = pad(states, (0, 0, *[CONTEXT_FRAMES // 2] * 2)).unfold(1, CONTEXT_FRAMES, 1)
+        logits = self.letters(gelu(self.context(windows.flatten(2))))
+        return logits.log_softmax(-1, dtype=torch.float32).transpose(0, 1), lengths
+
+
+def _costs(logprobs: Tensor, lengths: Sequence[int], texts: Sequence[str], zero_infinity: bool = False) -> Tensor:
+    spellings = list(map(letter_classes, texts))
+    targets = torch.tensor(
+        [each for letters in spellings for each in letters], dtype=torch.long, device=logprobs.device
+    )
+    return ctc_loss(logprobs, targets, lengths, list(map(len, spellings)), BLANK, "none", zero_infinity)

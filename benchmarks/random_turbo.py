@@ -19,6 +19,7 @@ from wl.data.dataset import Utterance
 from wl.runtime.hardware import best_device, placement
 from wl.schema.config import BATCH_SIZE, Config
 from wl.schema.rows import Row
+from wl.training.planning import CTC_WEIGHT
 from wl.training.student import note_padding
 from wl.training.tasks import WhisperTask
 
@@ -62,7 +63,7 @@ def nbest_with_transformers(checkpoint: str, count: int) -> Work:
 
 def tune_with_wl(checkpoint: str, count: int) -> Work:
     changes = {"audio.encoder": checkpoint, "decoder.tune_encoder": True, "decoder.padding_frames": PADDING_FRAMES}
-    config = Config().updated(changes)
+    config = Config().updated(changes | {"decoder.ctc_weight": CTC_WEIGHT})
     rows = [Utterance(Row(""), frames=50 * SECONDS, samples=clip.view) for clip in _noise(count)]
     texts = [random_sentence(TOKENS, CHARACTERS_A_TOKEN) for _ in rows]
     epoch = wl_training(WhisperTask(TunedWhisper.load(config), rows, texts, config), config.decoder, config)

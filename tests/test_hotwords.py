@@ -111,14 +111,17 @@ def test_hotwords_mend_another_recognisers_lists_with_no_run():
     assert corrector.correct_lists(lists) == ["call Kayleigh", "take Ibuprofen", "the martens ran"]
 
 
-def test_a_run_favours_hotwords_too(tiny_run, tiny_dataset, tmp_path):
-    plain = wl.read_rows(wl.correct(tiny_dataset, tiny_run, tmp_path / "plain.jsonl"))
+def test_a_run_favours_hotwords_too(tiny_dataset, tmp_path):
+    schedule = {"epochs": 12, "patience": 12, "batch_size": 4, "learning_rate": 0.01, "beams": 4}
+    overrides = {"llm.enabled": False, "train.precision": "fp32", "decoder": schedule}
+    run = wl.train(tiny_dataset, tmp_path / "run", dev=tiny_dataset, overrides=overrides).folder
+    plain = wl.read_rows(wl.correct(tiny_dataset, run, tmp_path / "plain.jsonl"))
     rivals = {word for row in plain for word in row.text.split()}  # it was tuned on these, so they are within reach
     rivals -= {word for row in plain for word in row.corrected.lower().split()}
-    rows = wl.read_rows(wl.correct(tiny_dataset, tiny_run, tmp_path / "listed.jsonl", hotwords=sorted(rivals)))
+    rows = wl.read_rows(wl.correct(tiny_dataset, run, tmp_path / "listed.jsonl", hotwords=sorted(rivals)))
     assert any(rivals.intersection(row.corrected.lower().split()) for row in rows)
     with pytest.raises(wl.WlError, match="other input or settings"):
-        wl.correct(tiny_dataset, tiny_run, tmp_path / "listed.jsonl", hotwords=["other"])
+        wl.correct(tiny_dataset, run, tmp_path / "listed.jsonl", hotwords=["other"])
 
 
 @pytest.mark.pretrained

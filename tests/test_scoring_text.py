@@ -3,7 +3,7 @@
 import unicodedata
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from wl.schema.errors import WlError
@@ -130,6 +130,7 @@ def test_an_unknown_normalizer_lists_the_choices():
 @pytest.mark.parametrize("normalizer", [none, basic, paper, gigaspeech])
 @seeded
 @given(text=texts)
+@example(text="0:\u0300゛")  # two stray marks, which normalising puts in the other order
 def test_normalising_twice_changes_nothing_and_leaves_single_spaces(normalizer, text):
     once = normalizer(text)
     assert normalizer(once) == once == " ".join(once.split())

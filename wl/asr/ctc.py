@@ -17,24 +17,24 @@ from wl.asr.encoder import Frames
 from wl.scoring.normalize import basic
 
 WIDTH, CONTEXT_FRAMES = 256, 5
-# A letter's class is its code point modulo this, so no alphabet is stored, and a continued run may meet new letters.
-# Latin with its accents fits whole, and an alphabet's letters lie close enough together to stay apart.
-LETTER_CLASSES = 383
-BLANK = LETTER_CLASSES
+# ASCII has a class for each character, and all other letters share the rest by their code points, which keeps those of
+# one alphabet apart. So no alphabet is stored, and a continued run may meet new letters.
+ASCII_CLASSES, SHARED_CLASSES = 128, 255
+BLANK = ASCII_CLASSES + SHARED_CLASSES
 
 _SYLLABLE = regex.compile(r"[\p{Han}\p{Hangul}]")  # there are thousands, so they are spelled by their sound
 
 
 def letter_classes(text: str) -> list[int]:
     spelled = _SYLLABLE.sub(lambda syllable: anyascii(syllable[0]).lower(), basic(text))
-    return [ord(letter) % LETTER_CLASSES for letter in spelled]
+    return [min(code, ASCII_CLASSES + (code - ASCII_CLASSES) % SHARED_CLASSES) for code in map(ord, spelled)]
 
 
 class CtcHead(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
         self.context = nn.Linear(CONTEXT_FRAMES * width, WIDTH)
-        self.letters = nn.Linear(WIDTH, LETTER_CLASSES + 1)
+        self.letters = nn.Linear(WIDTH, BLANK + 1)
 
     def loss(self, frames: Frames, texts: Sequence[str]) -> Tensor:
         """Summed over the clips. A text with more letters than its clip has frames adds nothing."""

@@ -21,7 +21,7 @@ UNSPACED = (
 )
 _FIND_UNSPACED = re.compile(f"[{UNSPACED}]").search  # `re` scans faster, but only `regex` knows grapheme clusters
 _CHARACTER = regex.compile(rf"((?=[{UNSPACED}])\X)")
-_NEEDLESS_SPACE = regex.compile(rf" (?:(?=[{UNSPACED}])|(?<=[{UNSPACED}](?: ?\p{{M}})* ))")
+_NEEDLESS_SPACE = regex.compile(rf" (?:(?=(?:\p{{M}} ?)*[{UNSPACED}])|(?<=[{UNSPACED}](?: ?\p{{M}})* ))")
 
 
 def units(text: str) -> list[str]:

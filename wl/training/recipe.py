@@ -58,7 +58,8 @@ def train(
         raise WlError("there is nothing to learn from: give --train, --unlabelled or both")
     if teacher and not unlabelled:
         raise WlError("--teacher transcribes the audio of --unlabelled, so it needs that")
-    out, earlier = Path(out), Earlier.open(from_run, out, preset) if from_run else None
+    out = Path(out)
+    earlier = Earlier.open(from_run, out, preset) if from_run else None
     config = (earlier.config if earlier else load_config(preset)).updated(overrides or {}, "wl train")
     begun = Plan.parse(read_record(out / PLAN_FILE), out / PLAN_FILE) if (out / PLAN_FILE).exists() else None
     clips = unlabelled and unlabelled_clips(unlabelled, data_folder(out))

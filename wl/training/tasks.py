@@ -101,13 +101,12 @@ class WhisperTask:
         if decoder.augment and self.tuned.padding_frames:
             batch = sometimes_joined(batch, self.tuned.whisper.max_tokens)
         tree = PrefixTree.build([each.tokens for each in batch], self.tuned.embeddings.device)
-        frames = self.tuned.frames([each.utterance for each in batch], checkpointing, decoder.augment)
-        spelling = self._ctc_loss(frames, batch)
-        frames = _masked(frames, decoder.masking or 0)
+        heard = self.tuned.frames([each.utterance for each in batch], checkpointing, decoder.augment)
+        frames = _masked(heard, decoder.masking or 0)
         logits = tree_logits(self.tuned.whisper.model, frames, tree, decoder.dropout or 0, checkpointing)
         cross_entropy = -tree.logprobs(logits).sum()
         if self.teacher is None:
-            return cross_entropy + spelling
+            return cross_entropy + self._ctc_loss(heard, batch)  # last, as it waits for the device
         with torch.no_grad():
             taught = tree_logits(self.teacher.whisper.model, frames, tree)
         student, teacher = ((x.float() / DISTILLATION_TEMPERATURE).log_softmax(-1) for x in (logits, taught))

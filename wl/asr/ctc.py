@@ -6,6 +6,8 @@ which makes it a second judge of the candidates.
 """
 
 from collections.abc import Sequence
+from itertools import chain
+from typing import Any
 
 import regex
 import torch
@@ -38,7 +40,8 @@ class CtcHead(nn.Module):
 
     def loss(self, frames: Frames, texts: Sequence[str]) -> Tensor:
         """Summed over the clips. A text with more letters than its clip has frames adds nothing."""
-        return _costs(*self(frames), texts, zero_infinity=True).sum()
+        logprobs, lengths = self(frames)
+        return _costs(logprobs, lengths, texts, zero_infinity=True).sum()
 
     def score(self, frames: Frames, texts: Sequence[Sequence[str]]) -> list[list[float]]:
         """The log-probability of each of a clip's texts; -inf for one that cannot fit into it."""
@@ -59,9 +62,8 @@ class CtcHead(nn.Module):
         return logits.log_softmax(-1, dtype=torch.float32).transpose(0, 1), lengths
 
 
-def _costs(logprobs: Tensor, lengths: Sequence[int], texts: Sequence[str], zero_infinity: bool = False) -> Tensor:
+def _costs(logprobs: Tensor, lengths: list[int], texts: Sequence[str], zero_infinity: bool = False) -> Tensor:
     spellings = list(map(letter_classes, texts))
-    targets = torch.tensor(
-        [each for letters in spellings for each in letters], dtype=torch.long, device=logprobs.device
-    )
-    return ctc_loss(logprobs, targets, lengths, list(map(len, spellings)), BLANK, "none", zero_infinity)
+    targets = torch.tensor([*chain(*spellings)], dtype=torch.long, device=logprobs.device)
+    sizes: tuple[Any, Any] = lengths, list(map(len, spellings))  # torch takes lists, though its types do not say so
+    return ctc_loss(logprobs, targets, *sizes, BLANK, "none", zero_infinity)

@@ -10,7 +10,9 @@ from rapidfuzz.distance import Levenshtein
 
 from wl.asr.tuned import TunedWhisper
 from wl.correction.pool import Pool
-from wl.correction.run import Outcome, Plan, weights_path
+from wl.correction.revision import UNKNOWN_WORD_COST, Reviser
+from wl.correction.run import Outcome, Plan, read_vocabulary, weights_path
+from wl.correction.vocabulary import Vocabulary
 from wl.data.dataset import AUDIO, ENCODER_LIST, FEATURES, Utterance
 from wl.llm.corrector import LlmCorrector
 from wl.models.adapters import merge_lora
@@ -108,6 +110,33 @@ class Ctc(Component):
 
 
 @dataclass
+class KnownWords(Component):
+    """Whisper makes up words in a language that it barely knows, and the references tell which ones exist."""
+
+    name = "vocabulary"
+    needs: frozenset[str]
+    vocabulary: Vocabulary
+
+    def score(self, pools: Sequence[Pool], texts: Texts) -> list[list[float]]:
+        return [[-UNKNOWN_WORD_COST * self.vocabulary.unknown(text) for text in choices] for choices in texts]
+
+
+@dataclass
+class Revision(Component):
+    """It only proposes, and the others judge."""
+
+    name = "revision"
+    needs: frozenset[str]
+    reviser: Reviser
+
+    def propose(self, pools: Sequence[Pool]) -> list[list[Hypothesis]]:
+        return [list(map(Hypothesis, dict.fromkeys(texts))) for texts in self.reviser.revised(pools)]
+
+    def score(self, pools: Sequence[Pool], texts: Texts) -> list[list[float]]:
+        return [[0.0] * len(choices) for choices in texts]
+
+
+@dataclass
 class PromptedLlm(Component):
     name = "llm"
     needs: frozenset[str]
@@ -153,7 +182,7 @@ def component_needs(plan: Plan) -> dict[str, frozenset[str]]:
     if config.decoder.enabled:
         needs[Tuned.name] = {AUDIO if config.decoder.tune_encoder else FEATURES}
         if config.decoder.ctc_weight:
-            needs[Ctc.name] = {Tuned.name}
+            needs |= {KnownWords.name: set(), Ctc.name: {Tuned.name}, Revision.name: {Tuned.name}}
     if config.llm.enabled:
         needs[PlainLlm.name] = set()
         reads = {FEATURES: config.audio.enabled, Tuned.name: config.decoder.enabled and config.llm.reads_tuned_list}
@@ -185,6 +214,10 @@ def load_components(
         components.append(Tuned(needs[Tuned.name], whisper, plan.style, config.decoder.beams, hotwords))
         if Ctc.name in names:
             components.append(Ctc(needs[Ctc.name], whisper))
+    if KnownWords.name in names:
+        components.append(KnownWords(needs[KnownWords.name], read_vocabulary(folder)))
+    if Revision.name in names:
+        components.append(Revision(needs[Revision.name], Reviser(whisper, read_vocabulary(folder))))
     if PromptedLlm.name in names or PlainLlm.name in names:
         llm = LlmCorrector.load(config, plan.style)
         llm.restore(weights_path(folder, PromptedLlm.name))

@@ -5,13 +5,13 @@ call about the same things.
 """
 
 import math
-import zlib
 from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
 
 from wl.correction.selection import Choice
+from wl.correction.vocabulary import checksum
 from wl.schema.settings import Settings
 from wl.scoring.normalize import basic
 from wl.scoring.units import units
@@ -61,7 +61,7 @@ class Domain(Settings):
 
 
 def _checksums(text: str) -> list[int]:
-    return [zlib.crc32(word.encode(errors="replace")) for word in units(basic(text))]
+    return list(map(checksum, units(basic(text))))
 
 
 def _rarity(rows: int) -> float:

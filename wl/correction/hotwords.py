@@ -19,7 +19,7 @@ LEAST_SIMILARITY = 88  # percent of the letters
 SPAN_WORDS = 3
 COMPARED = 5  # hypotheses of a list; a stretch that all of them have was heard clearly
 PROPOSED = 4
-NOT_LOGPROBS = ("unchanged", "length")
+NOT_LOGPROBS = ("unchanged", "length", "revision")
 
 
 @dataclass

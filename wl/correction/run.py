@@ -11,6 +11,7 @@ from pydantic import Field
 from wl.asr.settings import NbestSettings
 from wl.correction.domain import Domain
 from wl.correction.selection import Selection, untrained
+from wl.correction.vocabulary import Vocabulary
 from wl.data.dataset import Encoder
 from wl.models.pretrained import fetch
 from wl.schema.config import Config
@@ -26,6 +27,7 @@ PLAN_FILE = "run.json"
 OUTCOME_FILE = "outcome.json"
 SEEN_FILE = "seen.json"
 DOMAIN_FILE = "domain.json"
+VOCABULARY_FILE = "vocabulary.json"
 
 
 class Plan(Settings):
@@ -141,6 +143,10 @@ class NoRun(Run):
         config = Config().updated({f"{part}.enabled": False for part in ("llm", "audio", "decoder")})
         plan = Plan(config=config, style=Style(), nbest=None, encoder=None, data={})
         super().__init__(Path(), plan, Outcome(selection=untrained("list"), dev_wer={}))
+
+
+def read_vocabulary(folder: Path) -> Vocabulary:
+    return Vocabulary.parse(read_record(folder / VOCABULARY_FILE), folder / VOCABULARY_FILE)
 
 
 def weights_path(folder: Path, part: str) -> Path:

@@ -9,8 +9,20 @@ from typing import Any
 import torch
 
 from wl.asr.tuned import TunedWhisper
-from wl.correction.components import WRITING
-from wl.correction.run import DOMAIN_FILE, OUTCOME_FILE, PLAN_FILE, SEEN_FILE, Outcome, Plan, Run, weights_path
+from wl.correction.components import WRITING, KnownWords, component_needs
+from wl.correction.run import (
+    DOMAIN_FILE,
+    OUTCOME_FILE,
+    PLAN_FILE,
+    SEEN_FILE,
+    VOCABULARY_FILE,
+    Outcome,
+    Plan,
+    Run,
+    read_vocabulary,
+    weights_path,
+)
+from wl.correction.vocabulary import Vocabulary
 from wl.data.dataset import Dataset, Utterance
 from wl.data.tensors import read_notes, read_tensors, write_tensors
 from wl.llm.corrector import LlmCorrector
@@ -93,7 +105,10 @@ def _train_stages(plan: Plan, splits: Splits, out: Path, earlier: Earlier | None
     for name in stages:
         if not _exists(weights_path(out, name)):
             _learn_train(name, plan, splits, out, earlier)
+    _write_vocabulary(plan, splits.train, out, earlier)  # without dev, which must meet unknown words as new rows do
     outcome = _outcome(plan, splits, out, earlier)
+    if learn_dev:
+        _write_vocabulary(plan, splits.train + splits.dev, out, earlier)
     for name in stages:
         if learn_dev and outcome.selection and name in outcome.selection.weights:
             _learn_dev(name, plan, splits, out)
@@ -136,6 +151,13 @@ def _outcome(plan: Plan, splits: Splits, out: Path, earlier: Earlier | None) -> 
     if ranks.rank() == 0:
         write_record(path, fitted.model_dump())
     return ranks.gather(fitted)[0]
+
+
+def _write_vocabulary(plan: Plan, rows: Sequence[Utterance], out: Path, earlier: Earlier | None) -> None:
+    if ranks.rank() == 0 and KnownWords.name in component_needs(plan):
+        known = read_vocabulary(earlier.run.folder) if earlier else None
+        write_record(out / VOCABULARY_FILE, Vocabulary.of((each.row.text or "" for each in rows), known).model_dump())
+    ranks.gather(None)
 
 
 def _write_seen(out: Path, splits: Splits, earlier: Run | None) -> None:

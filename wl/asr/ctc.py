@@ -1,8 +1,7 @@
 """A CTC head on the tuned encoder, as in hybrid CTC/attention (Watanabe et al., 2017).
 
-Whisper's decoder soon knows a small set by heart, and then teaches the encoder little. This head has to find every
-letter in the frames, in order, so it keeps the encoder learning. For the same reason it cannot loop or invent a word,
-which makes it a second judge of the candidates.
+It has to find every letter in the frames, in order, so it cannot loop or invent a word. Its mistakes are not the
+decoder's, which makes it a second judge of the candidates, and a cheap one.
 """
 
 from collections.abc import Sequence

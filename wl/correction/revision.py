@@ -57,7 +57,7 @@ class Reviser:
         beams = [pool.proposals["decoder"] for pool in pools]
         spelling = self._spelling([pool.utterance for pool in pools], [[text for text, _ in each] for each in beams])
         return [
-            each[np.argmax(scores + [logprob or 0 for _, logprob in each])].text
+            each[int(np.argmax(scores + [logprob or 0 for _, logprob in each]))].text
             for each, scores in zip(beams, spelling, strict=True)
         ]
 

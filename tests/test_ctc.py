@@ -71,10 +71,8 @@ def test_a_run_trains_the_head_and_scores_every_candidate_with_it(tiny_dataset, 
     components = load_components(run.plan, run.folder, component_needs(run.plan))
     pools = Pipeline(run.plan.config.pool, components).pools(Dataset.open(tiny_dataset).utterances)
     assert all(len(pool.scores["ctc"]) == len(pool.texts) for pool in pools)
-    references, ctc = (
-        [[pool.utterance.row.text] for pool in pools],
-        next(each for each in components if each.name == "ctc"),
-    )
+    references = [[pool.utterance.row.text] for pool in pools]
+    ctc = next(each for each in components if each.name == "ctc")
     trained = ctc.score(pools, references)
     ctc.whisper.ctc = CtcHead(ctc.whisper.whisper.model.config.d_model)
     assert all(after > before for after, before in zip(trained, ctc.score(pools, references), strict=True))

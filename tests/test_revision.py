@@ -35,11 +35,11 @@ class Hearing:
     score_letters = score
 
 
-def revised(said, beams, first_pass=("",), vocabulary=KNOWN):
+def revised(said, beams, first_pass=("",)):
     pool = Pool(Utterance(wl.Row("1")))
     pool.add("list", [wl.Hypothesis(text) for text in first_pass])
     pool.add("decoder", [wl.Hypothesis(text, -rank) for rank, text in enumerate(beams)])
-    return Reviser(Hearing(said), vocabulary).revised([pool])[0][0]
+    return Reviser(Hearing(said), KNOWN).revised([pool])[0][0]
 
 
 def test_words_that_are_right_in_different_entries_come_together():

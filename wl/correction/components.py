@@ -10,7 +10,7 @@ from rapidfuzz.distance import Levenshtein
 
 from wl.asr.tuned import TunedWhisper
 from wl.correction.pool import Pool
-from wl.correction.revision import UNKNOWN_WORD_COST, Reviser
+from wl.correction.revision import Reviser
 from wl.correction.run import Outcome, Plan, read_vocabulary, weights_path
 from wl.correction.vocabulary import Vocabulary
 from wl.data.dataset import AUDIO, ENCODER_LIST, FEATURES, Utterance
@@ -118,7 +118,7 @@ class KnownWords(Component):
     vocabulary: Vocabulary
 
     def score(self, pools: Sequence[Pool], texts: Texts) -> list[list[float]]:
-        return [[-UNKNOWN_WORD_COST * self.vocabulary.unknown(text) for text in choices] for choices in texts]
+        return list(map(self.vocabulary.score, texts))
 
 
 @dataclass
@@ -214,10 +214,12 @@ def load_components(
         components.append(Tuned(needs[Tuned.name], whisper, plan.style, config.decoder.beams, hotwords))
         if Ctc.name in names:
             components.append(Ctc(needs[Ctc.name], whisper))
-    if KnownWords.name in names:
-        components.append(KnownWords(needs[KnownWords.name], read_vocabulary(folder)))
-    if Revision.name in names:
-        components.append(Revision(needs[Revision.name], Reviser(whisper, read_vocabulary(folder))))
+    if KnownWords.name in names or Revision.name in names:
+        vocabulary = read_vocabulary(folder)
+        if KnownWords.name in names:
+            components.append(KnownWords(needs[KnownWords.name], vocabulary))
+        if Revision.name in names:
+            components.append(Revision(needs[Revision.name], Reviser(whisper, vocabulary)))
     if PromptedLlm.name in names or PlainLlm.name in names:
         llm = LlmCorrector.load(config, plan.style)
         llm.restore(weights_path(folder, PromptedLlm.name))

@@ -11,10 +11,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from wl.correction.selection import Choice
-from wl.correction.vocabulary import checksum
+from wl.correction.vocabulary import checksums
 from wl.schema.settings import Settings
-from wl.scoring.normalize import basic
-from wl.scoring.units import units
 
 UNSEEN_COUNT = 0.3  # rows; what a word that no row has is taken to have had
 # The share of the training rows that are more familiar, and the least threshold, since a few rows cannot tell.
@@ -32,9 +30,9 @@ class Domain(Settings):
     @classmethod
     def of(cls, references: Sequence[str], transcripts: Sequence[str]) -> Domain:
         """`transcripts` are the untrained system's. Its usual mistakes belong to the domain as much as the truth."""
-        heard = list(map(_checksums, transcripts))
+        heard = list(map(checksums, transcripts))
         rows_with = Counter(
-            word for text, words in zip(references, heard, strict=True) for word in {*_checksums(text), *words}
+            word for text, words in zip(references, heard, strict=True) for word in {*checksums(text), *words}
         )
         rarities = [[_rarity(rows_with[word] - 1) for word in words] for words in heard]  # each row held out
         every = np.array([rarity for row in rarities for rarity in row] or [0.0])
@@ -56,12 +54,8 @@ class Domain(Settings):
         return score > self.odd and choice.confidence < low
 
     def _score(self, text: str) -> float:
-        rarities = [_rarity(self.rows_with.get(word, 0)) for word in _checksums(text)]
+        rarities = [_rarity(self.rows_with.get(word, 0)) for word in checksums(text)]
         return _standard_score(rarities, self.mean, self.deviation)
-
-
-def _checksums(text: str) -> list[int]:
-    return list(map(checksum, units(basic(text))))
 
 
 def _rarity(rows: int) -> float:

@@ -20,8 +20,7 @@ from wl.schema.style import opens_with_capital
 from wl.scoring.normalize import basic
 from wl.scoring.units import joined, units
 
-# Beside the decoder's log-probability. These only steer the search; selection has its own weights, from dev.
-CTC_WEIGHT, UNKNOWN_WORD_COST = 0.5, 2.5
+CTC_SCORE_WEIGHT = 0.5  # beside the decoder's. It only steers the search; selection has its own weights, from dev.
 EDITS_FOR_CTC, EDITS_FOR_DECODER = 40, 8  # for each utterance; the decoder costs the more
 
 _WORD = regex.compile(r"[^\p{P}](?:.*[^\p{P}])?")  # without the punctuation around it
@@ -64,14 +63,14 @@ class Reviser:
     def _spelling(self, utterances: Sequence[Utterance], texts: Sequence[Sequence[str]]) -> list[np.ndarray]:
         """What the CTC head and the vocabulary think of each text."""
         return [
-            CTC_WEIGHT * np.array(scores) - UNKNOWN_WORD_COST * np.array(list(map(self.vocabulary.unknown, choices)))
+            CTC_SCORE_WEIGHT * np.array(scores) + self.vocabulary.score(choices)
             for scores, choices in zip(self.whisper.score_letters(utterances, texts), texts, strict=True)
         ]
 
     def _edits(self, draft: str, pool: Pool) -> list[Edit]:
         """Those that leave the fewest unknown words."""
         words, unknown = units(draft), self.vocabulary.unknown
-        others = (text for hypotheses in reversed(pool.proposals.values()) for text, _ in hypotheses)
+        others = dict.fromkeys(text for hypotheses in reversed(pool.proposals.values()) for text, _ in hypotheses)
         borrowed = (edit for other in others for edit in differences(words, units(other)))
         edits = dict.fromkeys([*borrowed, *respellings(words, self.vocabulary)])
         return sorted(
@@ -107,12 +106,7 @@ def helpful_edits(edits: Sequence[Edit], totals: np.ndarray) -> list[Edit]:
     helpful: list[Edit] = []
     for index in np.argsort(-totals[1:], stable=True):
         edit = edits[index]
-        # An insertion beside another edit may only be the same word again.
-        is_free = all(
-            edit.end + _inserts(edit, other) <= other.start or other.end + _inserts(edit, other) <= edit.start
-            for other in helpful
-        )
-        if is_free and totals[index + 1] > totals[0]:
+        if totals[index + 1] > totals[0] and not any(_clash(edit, other) for other in helpful):
             helpful.append(edit)
     return helpful
 
@@ -124,8 +118,10 @@ def edited(draft: str, edits: Iterable[Edit]) -> str:
     return joined(words) if ordered else draft
 
 
-def _inserts(*edits: Edit) -> bool:
-    return any(edit.start == edit.end for edit in edits)
+def _clash(one: Edit, other: Edit) -> bool:
+    """They overlap, or they touch and one inserts, which may only be the same word again."""
+    gap = max(one.start - other.end, other.start - one.end)
+    return gap < 0 or (gap == 0 and (one.start == one.end or other.start == other.end))
 
 
 def _variants(draft: str, edits: Sequence[Edit]) -> list[str]:

@@ -8,6 +8,7 @@ from wl.schema.settings import Settings
 from wl.scoring.normalize import basic
 from wl.scoring.units import has_unspaced, units
 
+UNKNOWN_WORD_COST = 2.5  # beside a log-probability
 LONGEST_RESPELLED = 40  # letters; a word's neighbours take the square of its length to list
 
 
@@ -18,14 +19,17 @@ class Vocabulary(Settings):
     @classmethod
     def of(cls, references: Iterable[str], earlier: Vocabulary | None = None) -> Vocabulary:
         words = {word for text in references for word in units(basic(text))}
-        known, letters = set(map(checksum, words)), {*"".join(word for word in words if not has_unspaced(word))}
+        known, letters = set(map(_checksum, words)), {*"".join(word for word in words if not has_unspaced(word))}
         if earlier:
             known, letters = known.union(earlier.words), letters.union(earlier.letters)
         return cls(words=tuple(sorted(known)), letters="".join(sorted(letters)))
 
     def unknown(self, text: str) -> int:
         """How many of its words no reference has."""
-        return sum(not self._has(word) for word in units(basic(text)))
+        return sum(word not in self._known for word in checksums(text))
+
+    def score(self, texts: Iterable[str]) -> list[float]:
+        return [-UNKNOWN_WORD_COST * self.unknown(text) for text in texts]
 
     def near(self, word: str) -> list[str]:
         """What a normalised word becomes in known words, by one letter's change or by a space."""
@@ -40,12 +44,16 @@ class Vocabulary(Settings):
             yield from (before + letter + rest for letter in self.letters for rest in (after, after[1:]))
 
     def _has(self, word: str) -> bool:
-        return checksum(word) in self._known
+        return _checksum(word) in self._known
 
     @cached_property
     def _known(self) -> frozenset[int]:
         return frozenset(self.words)
 
 
-def checksum(word: str) -> int:
+def checksums(text: str) -> list[int]:
+    return list(map(_checksum, units(basic(text))))
+
+
+def _checksum(word: str) -> int:
     return zlib.crc32(word.encode(errors="replace"))

@@ -13,7 +13,7 @@ from wl.schema.settings import Precision
 
 HOST = torch.device("cpu")
 NUMBER_FORMATS = {"bf16": torch.bfloat16, "fp16": torch.float16, "fp32": torch.float32}
-WEIGHT_BYTES = 16e9  # set aside on a large card: a 7B model and a Whisper
+USUAL_WEIGHT_BYTES = 16e9  # set aside where other models may share the card: a 7B model and a Whisper
 STEPS_BETWEEN_WAITS = 8  # of decoding on an accelerator, which stands idle while the host reads its results
 
 
@@ -96,11 +96,11 @@ def device_bytes() -> float:
     return share * torch.cuda.get_device_properties(best_device()).total_memory
 
 
-def batch_budget(bytes_each: float, on_cpu: int) -> int:
+def batch_budget(bytes_each: float, on_cpu: int, weight_bytes: float = USUAL_WEIGHT_BYTES) -> int:
     """How many units of work go in a batch. A GPU wants all that fit; a CPU is fastest with what stays in cache."""
     if best_device().type != "cuda":
         return on_cpu
-    spare = max(device_bytes() / 5, (device_bytes() - WEIGHT_BYTES) / 2)
+    spare = max(device_bytes() / 5, (device_bytes() - weight_bytes) / 2)
     return max(1, min(int(spare / bytes_each), 64 * on_cpu))
 
 

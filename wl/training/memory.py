@@ -43,6 +43,21 @@ def training_bytes_a_token(llm: Any, checkpointing: bool, dtype: torch.dtype) ->
     return int(layers * dtype.itemsize + 14 * llm.vocab_size)
 
 
+def training_bytes_a_frame(whisper: Any, config: Config, dtype: torch.dtype) -> int:
+    """Activations kept for the backward pass. An encoder layer keeps 16 times its width, and a decoder's under half."""
+    encoder, decoder = whisper.encoder_layers * bool(config.decoder.tune_encoder), whisper.decoder_layers
+    widths = 2 * 16 + encoder + 3 * decoder if config.train.checkpointing else 16 * encoder + 8 * decoder
+    return int(widths * whisper.d_model * dtype.itemsize)
+
+
+def weight_bytes(module: nn.Module) -> int:
+    """With the gradients and the optimiser's state."""
+    return sum(
+        weight.numel() * (BYTES_A_TRAINED_WEIGHT if weight.requires_grad else weight.element_size())
+        for weight in module.parameters()
+    )
+
+
 def footprints(config: Config) -> dict[str, Footprint]:
     """For each stage. The models are built on the meta device, so no weights are fetched."""
     dtype = number_format(config.train.precision)
@@ -57,7 +72,10 @@ def footprints(config: Config) -> dict[str, Footprint]:
             make_tunable(decoder, config.decoder.lora_rank, bool(config.decoder.tune_encoder))
             if config.decoder.ctc_weight:
                 decoder.add_module("ctc", CtcHead(decoder.config.d_model))
-            stages["decoder"] = _footprint(decoder, size, _whisper_activations(decoder.config, config) * size)
+            frames = config.train.batch_tokens or TYPICAL_BATCH_FRAMES
+            stages["decoder"] = _footprint(
+                decoder, size, frames * training_bytes_a_frame(decoder.config, config, dtype)
+            )
         if config.llm.enabled:
             shape = _shape(config.llm.name, llm_config)
             base = AutoModelForCausalLM.from_config(shape, attn_implementation=ATTENTION)
@@ -68,12 +86,6 @@ def footprints(config: Config) -> dict[str, Footprint]:
             model = AdaptedLlm(base, config, whisper() if config.audio.enabled else None)
             stages["llm"] = _footprint(model, size, other)
     return stages
-
-
-def _whisper_activations(shape: Any, config: Config) -> int:
-    layers = shape.decoder_layers + shape.encoder_layers * bool(config.decoder.tune_encoder)
-    kept = 2 * 30 + layers if config.train.checkpointing else 30 * layers
-    return int((config.train.batch_tokens or TYPICAL_BATCH_FRAMES) * kept * shape.d_model)
 
 
 def whisper_shape(name: str | None) -> Any:

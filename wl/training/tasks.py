@@ -17,13 +17,12 @@ from wl.schema.config import Config
 from wl.schema.errors import WlError
 from wl.training.joining import sometimes_joined
 from wl.training.loop import Example
-from wl.training.memory import training_bytes_a_token
+from wl.training.memory import training_bytes_a_frame, training_bytes_a_token, weight_bytes
 
 DISTILLATION_TEMPERATURE = 2.0  # Distil-Whisper's (Gandhi et al., 2023), as is the next
 CROSS_ENTROPY_WEIGHT = 0.8
 MASK_FRAMES = 5
 CTC_RATE_FACTOR = 3.0  # the head starts from nothing
-ENCODER_LAYER_WEIGHT = 4  # it keeps about this many times a decoder layer's activations for each frame
 
 
 class LlmTask:
@@ -41,7 +40,9 @@ class LlmTask:
         each_token = training_bytes_a_token(
             llm.model.base.config, config.train.checkpointing, llm.model.embeddings.dtype
         )
-        self.budget = config.train.batch_tokens or batch_budget(each_token, on_cpu=768)
+        self.budget = config.train.batch_tokens or batch_budget(
+            each_token, on_cpu=768, weight_bytes=weight_bytes(self.module)
+        )
 
     def rate_factor(self, weight_name: str) -> float:
         own, usual = self.llm.config.audio.learning_rate, self.llm.config.train.learning_rate
@@ -85,10 +86,9 @@ class WhisperTask:
                 )
         tuned.teach(sorted({token for _, (tokens,) in self.examples for token in tokens}))
         self.sizes = [tuned.size(each, tokens) for each, tokens in zip(utterances, self.targets, strict=True)]
-        shape = tuned.whisper.model.config
-        layers = shape.decoder_layers + ENCODER_LAYER_WEIGHT * shape.encoder_layers * bool(tuned.padding_frames)
-        each_frame = 8 * layers * shape.d_model * tuned.embeddings.element_size()
-        self.budget = config.train.batch_tokens or batch_budget(each_frame, on_cpu=8_000)
+        each_frame = training_bytes_a_frame(tuned.whisper.model.config, config, tuned.embeddings.dtype)
+        weights = sum(weight_bytes(each.module) for each in (tuned, teacher) if each)
+        self.budget = config.train.batch_tokens or batch_budget(each_frame, on_cpu=8_000, weight_bytes=weights)
 
     def rate_factor(self, weight_name: str) -> float:
         return CTC_RATE_FACTOR if weight_name.startswith("ctc.") else 1.0

@@ -13,6 +13,7 @@ from torch import Tensor
 
 import wl
 from wl.correction.pool import Pool
+from wl.correction.run import Run
 from wl.data.dataset import Utterance
 from wl.data.tensors import read_notes, read_tensors, write_tensors
 from wl.llm import corrector as llm_corrector
@@ -44,6 +45,15 @@ def test_a_run_on_text_alone_learns_to_correct_in_the_references_style(text_run)
 def test_outside_its_domain_a_run_returns_the_untrained_transcript(text_run):
     (row,) = wl.load(text_run).correct_rows([wl.Row("u", hypotheses=(wl.Hypothesis("A recipe for plum jam."),))])
     assert (row.corrected, row.source) == ("A RECIPE FOR PLUM JAM", "untuned")
+
+
+def test_an_unsure_run_leaves_a_clear_transcript_alone(text_run):
+    run, heard = Run.open(text_run), "Flights for boston to miami."
+    never_sure = run.outcome.updated({"selection.calibration": {"bias": -1.0, "share": 0.0, "list": 0.0}})
+    rows = [wl.Row(str(logprob), hypotheses=(wl.Hypothesis(heard, logprob),)) for logprob in (-0.5, -5.0)]
+    clear, unclear = wl.Corrector(replace(run, outcome=never_sure)).correct_rows(rows)
+    assert (clear.corrected, clear.source) == ("FLIGHTS FOR BOSTON TO MIAMI", "untuned")
+    assert unclear.corrected == "FLIGHTS FROM BOSTON TO MIAMI"
 
 
 def test_threads_share_a_corrector(text_run):

@@ -13,7 +13,7 @@ from tiny_models import SENTENCES
 
 import wl
 from wl.correction import pipeline
-from wl.correction.domain import Domain
+from wl.correction.domain import Domain, fit_clear_cost, gives_way
 from wl.correction.selection import Choice
 from wl.data.dataset import Dataset
 from wl.data.jsonl import write_rows
@@ -265,6 +265,29 @@ def test_a_row_is_outside_the_domain_when_its_words_are_strange_and_the_run_has_
     assert not excludes("show me fairs from boston to boise", familiar, 0.1)
     assert excludes("show me from here now", familiar, 0.1)
     assert not excludes("show me from here now", familiar, 0.5)
+
+
+@pytest.mark.parametrize(
+    ("chosen", "confidence", "logprob", "expected"),
+    [
+        ("the minding boom", 0.2, -0.5, True),
+        ("the minding boom", 0.7, -0.5, False),
+        ("the minding boom", 0.2, -2.0, False),
+        ("the minding boom", 0.2, None, False),
+        ("the minding boom", 0.2, 12.0, False),  # another recogniser's score, which is no log-probability
+        ("the mining boom", 0.2, -0.5, False),
+    ],
+)
+def test_an_unsure_choice_gives_way_to_other_words_that_were_heard_clearly(chosen, confidence, logprob, expected):
+    untrained = wl.Hypothesis("The mining boom.", logprob)
+    assert gives_way(Choice(chosen, "decoder", confidence), untrained, clear_cost=0.3) is expected
+
+
+@pytest.mark.parametrize(("logprob", "expected"), [(-5.0, 0.3), (-1.0, 0.2), (-0.1, 0.0)])
+def test_a_run_gives_way_only_as_far_as_dev_shows_no_harm(logprob, expected):
+    jargon = "she takes metformin"
+    untrained = wl.Hypothesis("She takes met foreman.", logprob)
+    assert fit_clear_cost([Choice(jargon, "decoder", 0.3)], [untrained], [jargon]) == expected
 
 
 @pytest.mark.pretrained

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from wl.asr.settings import USUAL_BEAMS, NbestSettings
 from wl.correction.components import WRITING, component_needs, components_in_use, load_components
+from wl.correction.domain import gives_way
 from wl.correction.hotwords import Listed, with_hotwords
 from wl.correction.pipeline import Pipeline
 from wl.correction.pool import Pool
@@ -174,7 +175,8 @@ class Corrector:
         outside = [
             index
             for index, plain in enumerate(self._untrained.pools(utterances, scored=False))
-            if domain.excludes(
+            if gives_way(choices[index], plain.best(baseline.leader), outcome.clear_cost)
+            or domain.excludes(
                 plain.favourite(baseline.leader),
                 plain.utterance.language in outcome.languages,
                 choices[index],

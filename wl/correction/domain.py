@@ -1,7 +1,8 @@
-"""Telling, row by row, that speech is unlike anything a run was trained on.
+"""Telling, row by row, when to trust the untrained system in place of the run.
 
-The sign is its words, not its sound: a run trained on synthetic or studio speech should still be trusted on a phone
-call about the same things.
+One sign is the row's words, and not its sound: a run trained on synthetic or studio speech should still be trusted on
+a phone call about the same things. But few words are strange to a run on open-domain speech. There the sign is that
+the untrained system hears the row clearly, while the run is unsure.
 """
 
 import math
@@ -12,12 +13,19 @@ import numpy as np
 
 from wl.correction.selection import Choice
 from wl.correction.vocabulary import checksums
+from wl.schema.rows import Hypothesis
 from wl.schema.settings import Settings
+from wl.scoring.errors import word_errors
+from wl.scoring.normalize import basic
+from wl.scoring.units import units
 
 UNSEEN_COUNT = 0.3  # rows; what a word that no row has is taken to have had
 # The share of the training rows that are more familiar, and the least threshold, since a few rows cannot tell.
 ODD, STRANGE = (0.95, 1.65), (0.995, 3.0)
 CONFIDENCE_QUANTILES = (0.03, 0.5)  # of dev's: below the first it is low, and below the second less than usual
+CLEAR_COSTS = (0.3, 0.2, 0.15, 0.1, 0.05)  # negative log-probability a word; whisper-base has 0.15 on audiobooks
+SURE = 0.5  # a run's choice stands if it is likelier right than not
+MOST_HARM = 0.02  # the share of more errors that giving way may cost inside the domain
 
 
 class Domain(Settings):
@@ -56,6 +64,26 @@ class Domain(Settings):
     def _score(self, text: str) -> float:
         rarities = [_rarity(self.rows_with.get(word, 0)) for word in checksums(text)]
         return _standard_score(rarities, self.mean, self.deviation)
+
+
+def gives_way(choice: Choice, untrained: Hypothesis, clear_cost: float) -> bool:
+    """The run would overrule a transcript that was heard clearly, and is not sure of its own."""
+    words = basic(untrained.text)
+    is_clear = 0 < -(untrained.logprob or 0) < clear_cost * len(units(words))
+    return is_clear and choice.confidence < SURE and basic(choice.text) != words
+
+
+def fit_clear_cost(choices: Sequence[Choice], untrained: Sequence[Hypothesis], references: Sequence[str]) -> float:
+    """The highest that dev allows. Where Whisper is sure and wrong, as it can be of jargon, that is 0."""
+
+    def errors(clear_cost: float) -> int:
+        return sum(
+            word_errors(basic(reference), basic((plain if gives_way(choice, plain, clear_cost) else choice).text))
+            for choice, plain, reference in zip(choices, untrained, references, strict=True)
+        )
+
+    allowed = (1 + MOST_HARM) * errors(0)
+    return next((cost for cost in CLEAR_COSTS if errors(cost) <= allowed), 0.0)
 
 
 def _rarity(rows: int) -> float:

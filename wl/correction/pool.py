@@ -27,9 +27,12 @@ class Pool:
         for text, _ in hypotheses:
             self.proposers.setdefault(text, []).append(component)
 
-    def favourite(self, component: str) -> str:
+    def best(self, component: str) -> Hypothesis:
         """What a component writes alone. Where it has nothing, the first pass stands in."""
-        return (self.proposals[component] or self.proposals["list"])[0].text
+        return (self.proposals[component] or self.proposals["list"])[0]
+
+    def favourite(self, component: str) -> str:
+        return self.best(component).text
 
     def relative(self, component: str) -> np.ndarray:
         """Its scores, counted from its best."""

@@ -53,9 +53,10 @@ class Outcome(Settings):
     dev_wer: dict[str, float]
     baseline: Selection | None = None  # gives the best untrained system's transcript
     languages: tuple[str, ...] = ()  # of the training rows, the commonest first
-    # Of those, and as likely as not the detector's mistakes. A run's digest is of the repr, and must not change.
+    # Of those, and as likely as not the detector's mistakes. Stored jobs hold a digest of the repr, so it gains no key.
     rare_languages: tuple[str, ...] = Field(default=(), repr=False)
     confidences: tuple[float, float] = (0.0, 0.0)  # on dev: a low one and the usual one
+    clear_cost: float = Field(default=0.0, repr=False)  # a word; below it, the baseline overrules an unsure choice
     unit: Unit = "word"  # of `dev_wer`
     disagreement: dict[str, float] = Field(default_factory=dict)  # with a teacher, if dev had no references
 

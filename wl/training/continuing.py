@@ -5,15 +5,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from wl.correction.components import WRITING, components_in_use
+from wl.correction.components import LIST_KEYS, WRITING, components_in_use
 from wl.correction.corrector import Corrector
-from wl.correction.domain import Domain
+from wl.correction.domain import Domain, fit_clear_cost
 from wl.correction.run import Outcome, Plan, Run
+from wl.correction.selection import Choice
 from wl.data.dataset import Dataset, Utterance
 from wl.data.readers import DATASET_RECORD
 from wl.runtime.progress import notify
 from wl.schema.config import Config
 from wl.schema.errors import WlError
+from wl.schema.rows import Row
 from wl.scoring.errors import corpus_wer
 from wl.training.references import vetted
 from wl.training.sharding import map_over_ranks
@@ -69,11 +71,21 @@ class Earlier:
         outputs = {"first_pass": [each.row.first_pass for each in dev]}
         if all(each.row.encoder_hypotheses for each in dev):
             outputs["encoder"] = [each.row.encoder_hypotheses[0].text for each in dev]
-        for name, run in (("earlier_run", self.run), ("corrected", Run(folder, plan, outcome))):
+        unyielding = Run(folder, plan, outcome.updated({"clear_cost": 0.0}))
+        for name, run in (("earlier_run", self.run), ("corrected", unyielding)):
             rows = map_over_ranks(Corrector(run).correct_utterances, dev, None)
             outputs[name] = [row.corrected or "" for row in rows]
         wers = {name: corpus_wer(references, texts) for name, texts in outputs.items()}
-        return outcome.model_copy(update={"dev_wer": wers})
+        return outcome.model_copy(update={"dev_wer": wers, "clear_cost": self._clear_cost(rows)})
+
+    def _clear_cost(self, corrected: Sequence[Row]) -> float:
+        """It must suit the new rows as well as the old."""
+        outcome = self.run.outcome
+        if not (outcome.clear_cost and outcome.baseline):
+            return 0.0
+        choices = [Choice(row.corrected or "", row.source or "", row.confidence or 0) for row in corrected]
+        untrained = [(getattr(row, LIST_KEYS[outcome.baseline.leader]) or row.hypotheses)[0] for row in corrected]
+        return min(outcome.clear_cost, fit_clear_cost(choices, untrained, [row.text or "" for row in corrected]))
 
     def domain(self, new: Domain | None) -> Domain | None:
         if not self.stages:

@@ -10,7 +10,7 @@ from wl.asr.checkpoint import whisper_config
 from wl.asr.languages import COMMON_SHARE
 from wl.correction.components import LIST_KEYS, WRITING, component_needs, load_components
 from wl.correction.corrector import is_silent
-from wl.correction.domain import CONFIDENCE_QUANTILES, Domain
+from wl.correction.domain import CONFIDENCE_QUANTILES, Domain, fit_clear_cost
 from wl.correction.pipeline import Pipeline
 from wl.correction.pool import Pool
 from wl.correction.run import Outcome, Plan, weights_path
@@ -54,7 +54,12 @@ def fit_outcome(plan: Plan, dev: Sequence[Utterance], folder: Path) -> Outcome:
     ]
     wers = {system: corpus_wer(references, texts) for system, texts in outputs.items()}
     return Outcome(
-        selection=selection or baseline, baseline=baseline, dev_wer=wers, confidences=(low, usual), unit=unit
+        selection=selection or baseline,
+        baseline=baseline,
+        dev_wer=wers,
+        confidences=(low, usual),
+        clear_cost=fit_clear_cost(choices, [pool.best(best) for pool in pools], references),
+        unit=unit,
     )
 
 

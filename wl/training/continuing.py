@@ -72,11 +72,11 @@ class Earlier:
         if all(each.row.encoder_hypotheses for each in dev):
             outputs["encoder"] = [each.row.encoder_hypotheses[0].text for each in dev]
         unyielding = Run(folder, plan, outcome.updated({"clear_cost": 0.0}))
-        for name, run in (("earlier_run", self.run), ("corrected", unyielding)):
-            rows = map_over_ranks(Corrector(run).correct_utterances, dev, None)
+        before, after = (map_over_ranks(Corrector(run).correct_utterances, dev, None) for run in (self.run, unyielding))
+        for name, rows in (("earlier_run", before), ("corrected", after)):
             outputs[name] = [row.corrected or "" for row in rows]
         wers = {name: corpus_wer(references, texts) for name, texts in outputs.items()}
-        return outcome.model_copy(update={"dev_wer": wers, "clear_cost": self._clear_cost(rows)})
+        return outcome.model_copy(update={"dev_wer": wers, "clear_cost": self._clear_cost(after)})
 
     def _clear_cost(self, corrected: Sequence[Row]) -> float:
         """It must suit the new rows as well as the old."""

@@ -61,7 +61,7 @@ def weight_bytes(module: nn.Module) -> int:
 def footprints(config: Config) -> dict[str, Footprint]:
     """For each stage. The models are built on the meta device, so no weights are fetched."""
     dtype = number_format(config.train.precision)
-    stages, size = {}, dtype.itemsize
+    stages = {}
     with torch.device("meta"):
 
         def whisper() -> Any:
@@ -74,7 +74,7 @@ def footprints(config: Config) -> dict[str, Footprint]:
                 decoder.add_module("ctc", CtcHead(decoder.config.d_model))
             frames = config.train.batch_tokens or TYPICAL_BATCH_FRAMES
             stages["decoder"] = _footprint(
-                decoder, size, frames * training_bytes_a_frame(decoder.config, config, dtype)
+                decoder, dtype, frames * training_bytes_a_frame(decoder.config, config, dtype)
             )
         if config.llm.enabled:
             shape = _shape(config.llm.name, llm_config)
@@ -82,9 +82,9 @@ def footprints(config: Config) -> dict[str, Footprint]:
             tokens = config.train.batch_tokens or TYPICAL_BATCH_TOKENS
             other: float = tokens * training_bytes_a_token(shape, config.train.checkpointing, dtype)
             if config.llm.four_bit:
-                other -= (size - BYTES_A_FOUR_BIT_WEIGHT) * _count(base.model.layers)
+                other -= (dtype.itemsize - BYTES_A_FOUR_BIT_WEIGHT) * _count(base.model.layers)
             model = AdaptedLlm(base, config, whisper() if config.audio.enabled else None)
-            stages["llm"] = _footprint(model, size, other)
+            stages["llm"] = _footprint(model, dtype, other)
     return stages
 
 
@@ -96,11 +96,9 @@ def _shape(name: str | None, fetch_config: Callable[[str], Any]) -> Any:
     return PAPER_SHAPES.get(str(name)) or fetch_config(str(name))
 
 
-def _footprint(module: nn.Module, bytes_a_frozen_weight: int, other_bytes: float) -> Footprint:
+def _footprint(module: nn.Module, dtype: torch.dtype, other_bytes: float) -> Footprint:
     trained = sum(weight.numel() for weight in trainable(module).values())
-    frozen = _count(module) - trained
-    total = frozen * bytes_a_frozen_weight + trained * BYTES_A_TRAINED_WEIGHT + other_bytes
-    return Footprint(frozen, trained, total / 1e9)
+    return Footprint(_count(module) - trained, trained, (weight_bytes(module.to(dtype)) + other_bytes) / 1e9)
 
 
 def _count(module: nn.Module) -> int:

@@ -38,7 +38,7 @@ from wl.transcription import long_form, transcriber, words
 from wl.transcription.formats import render
 from wl.transcription.long_form import LongFormRecogniser
 from wl.transcription.outputs import output_stems
-from wl.transcription.pieces import FRAME_SECONDS, Piece, cut_at_pauses
+from wl.transcription.pieces import FRAME_SECONDS, NARROW_MARGIN, WIDE_MARGIN, Piece, cut_at_pauses
 from wl.transcription.subtitles import cues
 from wl.transcription.transcriber import transcribe
 from wl.transcription.transcript import Segment, Transcript, Word
@@ -75,11 +75,15 @@ def rated(stretches, block_frames=256):
 
 
 @seeded
-@given(st.lists(st.integers(4, 60) | st.integers(4, 2200), min_size=1, max_size=12), st.integers(20, 400))
-def test_all_speech_is_in_exactly_one_piece_of_at_most_30_seconds_at_its_true_time(stretches, block_frames):
+@given(
+    st.lists(st.integers(4, 60) | st.integers(4, 2200), min_size=1, max_size=12),
+    st.integers(20, 400),
+    st.sampled_from([WIDE_MARGIN, NARROW_MARGIN]),
+)
+def test_all_speech_is_in_exactly_one_piece_of_at_most_30_seconds_at_its_true_time(stretches, block_frames, margin):
     speech, blocks = rated(stretches, block_frames)
     heard = np.zeros(len(speech))
-    for piece in cut_at_pauses(blocks):
+    for piece in cut_at_pauses(blocks, margin):
         frames = piece.samples[::FRAME_SAMPLES].astype(int)
         heard[frames] += 1
         assert len(piece.samples) <= 30 * SAMPLE_RATE
@@ -92,6 +96,15 @@ def test_a_piece_ends_in_its_longest_pause_and_the_next_begins_there():
     _, blocks = rated([0, 200, 8, 100, 16, 60, 12, 300])
     first, second = cut_at_pauses(blocks)
     assert (first.samples[-1], second.samples[0]) == (315, 316)
+
+
+@pytest.mark.parametrize(
+    ("speech", "pause", "margin", "pieces"),
+    [(1, 1, WIDE_MARGIN, 1), (6, 1, WIDE_MARGIN, 2), (1, 2, WIDE_MARGIN, 2), (1, 1, NARROW_MARGIN, 2)],
+)
+def test_less_than_a_sentence_is_heard_with_what_soon_follows(speech, pause, margin, pieces):
+    _, blocks = rated([round(seconds / FRAME_SECONDS) for seconds in (2, speech, pause, 2, 2)])
+    assert len(list(cut_at_pauses(blocks, margin))) == pieces
 
 
 def test_speech_with_no_pause_is_cut_where_it_is_faintest():

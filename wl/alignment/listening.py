@@ -24,7 +24,7 @@ from wl.schema.languages import language_code
 from wl.schema.rows import Row
 from wl.storage.chunks import Chunk, chunk_files, digest, rows_in, unsaved_chunks, work_through
 from wl.storage.files import read_record, write_record
-from wl.transcription.pieces import cut_at_pauses
+from wl.transcription.pieces import NARROW_MARGIN, cut_at_pauses
 from wl.transcription.transcriber import PIECES_AT_ONCE
 
 PIECES_FILE = "pieces.json"
@@ -105,7 +105,7 @@ def _cut(row: Row) -> dict[str, Any]:
         record["seconds"] += len(samples) / SAMPLE_RATE
         return samples
 
-    for piece in cut_at_pauses(VoiceActivity().rate(map(counted, stream_row(row)))):
+    for piece in cut_at_pauses(VoiceActivity().rate(map(counted, stream_row(row))), NARROW_MARGIN):
         times = np.array([(piece.start, piece.start + len(piece.samples) / SAMPLE_RATE), *piece.speech])
         record["pieces"].append((times + (row.start or 0)).round(3).tolist())
     return record

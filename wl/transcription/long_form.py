@@ -1,18 +1,17 @@
 """Long-form decoding: the first pass over a recording's pieces, with a second try where the others show it wrong."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Sequence
 from itertools import chain
 from statistics import median
 from typing import NamedTuple
 
 from wl.asr.first_pass import FirstPass, Recognition
-from wl.data.audio import SAMPLE_RATE
 from wl.schema.rows import Row
-from wl.transcription.pieces import Piece
+from wl.transcription.pieces import SENTENCE_SECONDS, Piece
 
 # Language identification is trusted on a long piece, and on one of a sentence's length if it leaves little doubt.
-LONG_SECONDS, SENTENCE_SECONDS = 5.0, 3.0
+LONG_SECONDS = 4.5
 CLEAR_PROBABILITY, CLEAR_ODDS = 0.5, 10.0  # of the detected language, and its odds against the main one
 SPARSE_PACE = 0.85  # of the median characters a second
 SLOWEST_BYTES = 9.0  # a second, for when there are too few pieces to compare; UTF-8 evens out the scripts
@@ -37,10 +36,10 @@ class RecognisedPiece(NamedTuple):
 
     def may_be_in(self, language: str) -> bool:
         """Whether it could be in `language`, though another was detected."""
-        seconds, probabilities = len(self.piece.samples) / SAMPLE_RATE, self.recognition.language_probabilities
+        speech, probabilities = self.piece.speech, self.recognition.language_probabilities
         needed = max(CLEAR_PROBABILITY, CLEAR_ODDS * probabilities.get(language, 0))
         clear = probabilities.get(self.recognition.language, 0) >= needed
-        return seconds < (SENTENCE_SECONDS if clear else LONG_SECONDS)
+        return speech[-1][1] - speech[0][0] < (SENTENCE_SECONDS if clear else LONG_SECONDS)
 
     def as_row(self) -> Row:
         return Row(
@@ -56,7 +55,7 @@ class LongFormRecogniser:
 
     def __init__(self, first_pass: FirstPass, expected: Sequence[str] = ()) -> None:
         self._first_pass, self._expected = first_pass, expected
-        self._samples_by_language: Counter[str] = Counter()
+        self._seconds_by_language: defaultdict[str, float] = defaultdict(float)
 
     def recognise(self, pieces: Sequence[Piece]) -> list[RecognisedPiece]:
         results = self._decode(pieces)
@@ -91,8 +90,8 @@ class LongFormRecogniser:
     def _in_the_main_language(self, results: list[RecognisedPiece]) -> list[RecognisedPiece]:
         """A word or two can sound like any language, so a doubtful piece takes the recording's main one so far."""
         for piece, recognition in results:
-            self._samples_by_language[recognition.language] += len(piece.samples)
-        [(main_language, _)] = self._samples_by_language.most_common(1)
+            self._seconds_by_language[recognition.language] += piece.speech_seconds
+        main_language = max(self._seconds_by_language, key=self._seconds_by_language.__getitem__)
         strays = [
             index
             for index, each in enumerate(results)

@@ -17,7 +17,7 @@ from wl.runtime.progress import progress
 from wl.schema.errors import WlError
 from wl.schema.languages import language_code
 from wl.transcription.long_form import LongFormRecogniser, RecognisedPiece
-from wl.transcription.pieces import Piece, cut_at_pauses
+from wl.transcription.pieces import NARROW_MARGIN, WIDE_MARGIN, Piece, cut_at_pauses
 from wl.transcription.recording import Audio, Recording, open_recording
 from wl.transcription.transcript import Channels, Segment, Transcript
 from wl.transcription.words import timed_words
@@ -55,7 +55,7 @@ class Transcriber:
         # Unless asked to detect it afresh, a run expects the languages that it was trained on.
         self._languages = self._corrector.run.outcome.expected_languages if self._corrector and not language else ()
         self._activity = VoiceActivity()
-        self._lock = threading.Lock()  # word times put hooks on the shared model
+        self._lock = threading.Lock()
         # A folder or a hub model can change after training, and other features would quietly spoil the text.
         if self._corrector and (encoder := self._first_pass.encoder) and (trained := self._corrector.run.plan.encoder):
             trained.require(Encoder(encoder.name, encoder.encoder_fingerprint), "the first pass")
@@ -86,7 +86,8 @@ class Transcriber:
     def _one_channel(self, recording: Recording, channel: int | None, word_times: bool) -> Iterator[Segment]:
         """With no `channel`, the mix of them all."""
         mono = downmixed(recording.blocks()) if channel is None else without_crosstalk(recording.blocks(), channel)
-        pieces = map(Piece.levelled, cut_at_pauses(self._activity.rate(mono)))
+        margin = NARROW_MARGIN if self._corrector else WIDE_MARGIN  # a run has learned single utterances
+        pieces = map(Piece.levelled, cut_at_pauses(self._activity.rate(mono), margin))
         recogniser = LongFormRecogniser(self._first_pass, self._languages)
         name = recording.path.name if recording.path else "Transcribing"
         label = name if channel is None else f"{name}, channel {channel}"

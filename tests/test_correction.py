@@ -83,7 +83,7 @@ def test_a_reply_that_is_no_correction_falls_back_and_is_marked(text_run, monkey
     changes = {"baseline": None} if selection else {"selection": None}  # the first trusts the run outside its domain
     corrector.run = replace(corrector.run, outcome=corrector.run.outcome.updated(changes))
 
-    def write_reply(model, batch, features, end):
+    def write_reply(model, batch, fused, end):
         batch[0].tokens = corrector._pipeline.components[1].llm._response(reply)[: batch[0].limit]
 
     monkeypatch.setattr(llm_corrector, "write_greedily", write_reply)

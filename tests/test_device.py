@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import stand_in
 import torch
-from test_llm import make_writer
+from test_llm import make_writer, utterance
 from torch._dynamo.testing import CompileCounter
 
 import wl
@@ -61,18 +61,19 @@ def endless_search(name, kind):
     return Search(whisper, decoding, strategy, prompts, [999] * 3, TokenRules(banned, banned), 4)
 
 
-def endless_writing(llm, whisper):
+def endless_writing(llm, whisper, preset):
     """No token ends it, and a random model rejects nearly every draft."""
-    model = make_writer(llm, whisper).model.to(hardware.best_device())
+    writer = make_writer(llm, whisper, preset)
     batch = [Generation([5, 6, 7 + row], [[8, 9, 10, 2]], limit=33) for row in range(3)]
-    return SpeculativeDecoding(model, batch, [torch.randn(9, 32)] * 3, end=-2)
+    model = writer.model.to(hardware.best_device())
+    return SpeculativeDecoding(model, batch, writer.bind_audio(batch, [utterance(frames=9)] * 3, reuse=True), end=-2)
 
 
-@pytest.fixture(params=["beams", "samples", "llm"])
+@pytest.fixture(params=["beams", "samples", "the paper's llm", "guided llm"])
 def begin_decoding(request, tiny_whisper, tiny_llm):
     with torch.no_grad():
-        if request.param == "llm":
-            yield lambda: endless_writing(tiny_llm, tiny_whisper)
+        if request.param.endswith("llm"):
+            yield lambda: endless_writing(tiny_llm, tiny_whisper, None if request.param == "guided llm" else "wl-m")
         else:
             yield lambda: endless_search(tiny_whisper, request.param)
 

@@ -80,7 +80,7 @@ def test_drafted_batches_are_plain_greedy_decoding(any_llm, tiny_whisper):
     sources = [[expected[0] + [end]], [[*expected[1][:3], 8, *expected[1][4:], end]], [[7, 7, end], expected[2][2:]]]
     batch = [Generation(prompt, drafts, 12) for prompt, drafts in zip(prompts, sources, strict=True)]
     with torch.no_grad():
-        write_greedily(model, batch, features, end)
+        write_greedily(model, batch, model.bind_audio(features, reuse=True), end)
     assert [writing.tokens for writing in batch] == expected
 
 
@@ -154,8 +154,8 @@ def test_the_presets_prompt_a_model_as_it_was_tuned(tiny_llm, tiny_whisper, name
     assert text.endswith(ending)
 
 
-@pytest.mark.parametrize("preset", ["wl-m", None])
-def test_the_audio_branch_learns_what_only_the_audio_tells(tiny_llm, tiny_whisper, tmp_path, preset):
+@pytest.mark.parametrize(("preset", "start"), [("wl-m", "identity"), (None, "residual"), (None, "guided")])
+def test_the_audio_branch_learns_what_only_the_audio_tells(tiny_llm, tiny_whisper, tmp_path, preset, start):
     """Every row has the same hypothesis, and its city is a pattern in noisy features."""
     cities, generator = ["boston", "denver", "dallas", "miami"], torch.Generator().manual_seed(0)
     patterns = torch.randn(len(cities), 32, generator=generator)
@@ -165,7 +165,7 @@ def test_the_audio_branch_learns_what_only_the_audio_tells(tiny_llm, tiny_whispe
         rows = [Row(str(n), text=f"to {cities[n % 4]}", hypotheses=(Hypothesis("to austin"),)) for n in range(count)]
         return [Utterance(row, frames.detach, len(frames)) for row, frames in zip(rows, features, strict=True)]
 
-    schedule = {"train.epochs": 20, "train.batch_size": 8, "train.learning_rate": 0.01}
+    schedule = {"train.epochs": 20, "train.batch_size": 8, "train.learning_rate": 0.01, "audio.start": start}
     writer = make_writer(tiny_llm, tiny_whisper, preset, disturb=False, **{"llm.prompt": "compact"} | schedule)
     Trainer(LlmTask(writer, spoken(32)), writer.config.train, writer.config.train).fit([], tmp_path)
 
@@ -189,15 +189,16 @@ def test_shown_no_hypotheses_it_writes_the_same_whatever_they_are(tiny_llm, tiny
     assert one.tokens[:16] == other.tokens[:16]
 
 
-def test_the_audio_branch_has_its_own_learning_rate(tiny_llm, tiny_whisper):
-    rates = {"train.learning_rate": 1e-4, "audio.learning_rate": 1e-2, "train.warmup": 0, "train.weight_decay": 0}
+@pytest.mark.parametrize(("given", "own_rate"), [(1e-2, 1e-2), (None, 3e-4)])
+def test_the_audio_branch_has_its_own_learning_rate(tiny_llm, tiny_whisper, given, own_rate):
+    rates = {"train.learning_rate": 1e-4, "audio.learning_rate": given, "train.warmup": 0, "train.weight_decay": 0}
     writer = make_writer(tiny_llm, tiny_whisper, preset=None, **rates)
     row = Row("u", text="to boston", hypotheses=(Hypothesis("to austin"),))
     task = LlmTask(writer, [Utterance(row, torch.randn(9, 32).detach, 9)])
     before = {name: weight.detach().clone() for name, weight in trainable(writer.model).items()}
     Trainer(task, writer.config.train, writer.config.train).step()
     moved = {name: (weight - before[name]).abs().max().item() for name, weight in trainable(writer.model).items()}
-    for part, rate in (("fusion.audio", 1e-2), ("lora_", 1e-4)):  # Adam's first step is as long as the rate
+    for part, rate in (("fusion.audio", own_rate), ("lora_", 1e-4)):  # Adam's first step is as long as the rate
         assert max(distance for name, distance in moved.items() if part in name) == pytest.approx(rate, rel=0.05)
 
 

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import dropout, linear
 
-from wl.asr.encoder import Frames, attention_output, feed_forward, keys_and_values, normalised
+from wl.asr.encoder import Frames, attention_output, feed_forward, keys_and_values, normalised, split_heads
 from wl.models.attention import KvCache, as_bias, recomputed
 from wl.models.prefix_tree import PrefixTree
 from wl.runtime.hardware import batch_budget
@@ -62,8 +62,11 @@ class Decoding:
             seen = self.cache.store(index, slots, *seen)
         states = self._add(states, attention_output(layer.self_attn, normed, *seen, bias))
         normed = normalised(layer.encoder_attn_layer_norm, states)
-        states = self._add(states, attention_output(layer.encoder_attn, normed, *self.audio[index], self.audio_bias))
+        states = self._add(states, self._listen(index, normed))
         return self._add(states, feed_forward(layer, states))
+
+    def _listen(self, index: int, normed: Tensor) -> Tensor:
+        return attention_output(self.decoder.layers[index].encoder_attn, normed, *self.audio[index], self.audio_bias)
 
     def logits(self, states: Tensor) -> Tensor:
         # On a strided input, the product would copy the weights once for each clip.
@@ -79,6 +82,19 @@ class Decoding:
 
     def _add(self, states: Tensor, update: Tensor) -> Tensor:
         return states + (dropout(update, self.dropout) if self.dropout else update)
+
+
+class WatchedDecoding(Decoding):
+    """Keeps each layer's last queries to the audio, [batch, heads, new, head width], which show where it listened."""
+
+    def __init__(self, model: Any, frames: Frames) -> None:
+        super().__init__(model, frames)
+        self.queries: dict[int, Tensor] = {}
+
+    def _listen(self, index: int, normed: Tensor) -> Tensor:
+        attention = self.decoder.layers[index].encoder_attn
+        self.queries[index] = split_heads(attention, attention.q_proj(normed))
+        return super()._listen(index, normed)
 
 
 def tree_logits(

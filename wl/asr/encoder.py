@@ -144,12 +144,12 @@ def normalised(norm: Any, states: Tensor) -> Tensor:
 
 
 def keys_and_values(attention: Any, states: Tensor) -> tuple[Tensor, Tensor]:
-    return _heads(attention, attention.k_proj(states)), _heads(attention, attention.v_proj(states))
+    return split_heads(attention, attention.k_proj(states)), split_heads(attention, attention.v_proj(states))
 
 
 def attention_output(attention: Any, states: Tensor, keys: Tensor, values: Tensor, bias: Tensor | None) -> Tensor:
     """Without `bias`, attention is causal."""
-    mixed = attend(_heads(attention, attention.q_proj(states)), keys, values, bias, causal=bias is None)
+    mixed = attend(split_heads(attention, attention.q_proj(states)), keys, values, bias, causal=bias is None)
     return attention.out_proj(mixed.transpose(1, 2).flatten(2))
 
 
@@ -157,7 +157,7 @@ def feed_forward(layer: Any, states: Tensor) -> Tensor:
     return layer.fc2(gelu(layer.fc1(normalised(layer.final_layer_norm, states))))
 
 
-def _heads(attention: Any, states: Tensor) -> Tensor:
+def split_heads(attention: Any, states: Tensor) -> Tensor:
     """[batch, length, width] -> [batch, heads, length, head width]"""
     heads = states.unflatten(-1, (attention.num_heads, -1)).transpose(1, 2)
     return heads.contiguous() if heads.device.type == "cpu" else heads  # only fused kernels take it as it lies

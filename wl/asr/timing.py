@@ -5,17 +5,15 @@ weights gives each token its frames. It times any text, so it serves corrected t
 """
 
 from collections.abc import Sequence
-from contextlib import ExitStack
 from itertools import product
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
 from torch.nn.functional import pad
 
 from wl.asr.checkpoint import Whisper
-from wl.asr.decoder import Decoding
+from wl.asr.decoder import WatchedDecoding
 from wl.asr.encoder import FRAME_SAMPLES, encode, speech_frames
 from wl.data.audio import SAMPLE_RATE
 
@@ -64,21 +62,14 @@ def _word_and_punctuation(word: str) -> tuple[str, str]:
 def _affinity(whisper: Whisper, clip: np.ndarray, tokens: list[int], language: str) -> np.ndarray:
     """[tokens + 1, frames]: how much the decoder looks at each frame as it writes each token, and then its end."""
     model, prompt = whisper.model, whisper.prompt(language)
-    decoding = Decoding(model, encode(model, [clip], whisper.padding_frames))
-    queries: list[Tensor] = []  # for each layer, [tokens + 1, width]
-    with ExitStack() as hooks:
-        for layer in model.model.decoder.layers:
-            hook = layer.encoder_attn.q_proj.register_forward_hook(
-                lambda _module, _inputs, output: queries.append(output[0, len(prompt) - 1 :])
-            )
-            hooks.callback(hook.remove)
-        decoding.start(torch.tensor([prompt + tokens], device=model.device))
+    decoding = WatchedDecoding(model, encode(model, [clip], whisper.padding_frames))
+    decoding.start(torch.tensor([prompt + tokens], device=model.device))
 
     affinity = torch.zeros(len(tokens) + 1, speech_frames(clip))
     for layer, head in _alignment_heads(model):
         keys = decoding.audio[layer][0][0, head, : affinity.shape[1]].float().cpu()  # [frames, head width]
-        head_queries = queries[layer].unflatten(-1, (-1, keys.shape[1]))[:, head].float().cpu()
-        weights = (head_queries @ keys.T / keys.shape[1] ** 0.5).softmax(-1)
+        queries = decoding.queries[layer][0, head, len(prompt) - 1 :].float().cpu()  # [tokens + 1, head width]
+        weights = (queries @ keys.T / keys.shape[1] ** 0.5).softmax(-1)
         standard = (weights - weights.mean(0)) / weights.std(0, correction=0).clamp(min=1e-12)
         padded = pad(standard, (MEDIAN_FRAMES // 2,) * 2, mode="replicate")
         affinity += padded.unfold(-1, MEDIAN_FRAMES, 1).median(-1).values

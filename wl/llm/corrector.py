@@ -13,6 +13,8 @@ from transformers import AutoTokenizer
 from wl.asr.checkpoint import Whisper
 from wl.data.dataset import Utterance
 from wl.data.prefetch import with_features
+from wl.llm.fusion import FusedBatch
+from wl.llm.guide import Guidance, Guide
 from wl.llm.model import AdaptedLlm
 from wl.llm.plausibility import count_digits, is_plausible
 from wl.llm.prompts import alpaca_prompt, compact_prompt, conversation_prompt
@@ -41,16 +43,18 @@ class LlmCorrector:
     tokenizer: Any
     config: Config
     style: Style
+    guide: Guide | None = None
 
     @classmethod
     def load(cls, config: Config, style: Style, device: torch.device | None = None) -> LlmCorrector:
         assert config.llm.name is not None
         whisper = None
         if config.audio.enabled and config.audio.encoder:
-            whisper = Whisper.load(config.audio.encoder, HOST, number_format(config.train.precision)).model
-        model = AdaptedLlm.load(config, whisper, device)
+            whisper = Whisper.load(config.audio.encoder, HOST, number_format(config.train.precision))
+        model = AdaptedLlm.load(config, whisper and whisper.model, device)
         tokenizer = AutoTokenizer.from_pretrained(fetch(config.llm.name, SETTINGS_FILES), trust_remote_code=False)
-        return cls(model, tokenizer, config, style)
+        guide = Guide(whisper, tokenizer, len(model.embeddings)) if whisper and config.audio.guided else None
+        return cls(model, tokenizer, config, style, guide)
 
     def save(self, path: Path, **notes: Any) -> None:
         save_adapter(path, self.model, *self._base, **notes)
@@ -67,8 +71,8 @@ class LlmCorrector:
 
     @torch.no_grad()
     def complete(self, generations: Sequence[Generation], utterances: Sequence[Utterance] | None) -> list[Generation]:
-        def complete_batch(batch: list[Generation], features: list[Tensor] | None) -> list[Generation]:
-            write_greedily(self.model, batch, features, self._end)
+        def complete_batch(batch: list[Generation], heard: list[Utterance] | None) -> list[Generation]:
+            write_greedily(self.model, batch, self.bind_audio(batch, heard, reuse=True), self._end)
             return batch
 
         sizes = [len(each.prompt) + each.limit for each in generations]
@@ -96,9 +100,18 @@ class LlmCorrector:
     def loaded(self, utterance: Utterance) -> Utterance:
         return with_features(utterance) if self.model.hears_audio else utterance
 
-    def features(self, utterances: Sequence[Utterance]) -> list[Tensor] | None:
-        if not self.model.hears_audio:
-            return None
+    def bind_audio(
+        self, prompted: Sequence[Branches | Generation], utterances: Sequence[Utterance] | None, reuse: bool = False
+    ) -> FusedBatch:
+        fused = self.model.bind_audio(
+            self._features(utterances) if utterances and self.model.hears_audio else None, reuse
+        )
+        if self.guide and utterances and fused.frames:
+            languages, lengths = [each.language for each in utterances], [len(each.prompt) for each in prompted]
+            fused.guidance = Guidance(self.guide, fused.frames, languages, lengths)
+        return fused
+
+    def _features(self, utterances: Sequence[Utterance]) -> list[Tensor]:
         features = [utterance.load_features() for utterance in utterances]
         if not self.config.audio.random_features:
             return features
@@ -107,25 +120,25 @@ class LlmCorrector:
 
     @torch.no_grad()
     def _score(self, trees: Sequence[Branches], utterances: Sequence[Utterance] | None) -> list[list[float]]:
-        def score_batch(batch: list[Branches], features: list[Tensor] | None) -> list[list[float]]:
+        def score_batch(batch: list[Branches], heard: list[Utterance] | None) -> list[list[float]]:
             tree = PrefixTree.build(batch, self.model.embeddings.device)
-            return tree.by_row(self.model.logprobs(tree, self.model.bind_audio(features) if utterances else None))
+            return tree.by_row(self.model.logprobs(tree, self.bind_audio(batch, heard) if heard else None))
 
         sizes = [tree.size for tree in trees]
         return self._map_batched(score_batch, trees, utterances, sizes, self.model.inference_tokens // 2)
 
     def _map_batched[Item, Result](
         self,
-        work: Callable[[list[Item], list[Tensor] | None], list[Result]],
+        work: Callable[[list[Item], list[Utterance] | None], list[Result]],
         items: Sequence[Item],
         utterances: Sequence[Utterance] | None,
         sizes: Sequence[int],
         budget: int,
     ) -> list[Result]:
-        """`work` takes a batch of items and their utterances' features."""
+        """`work` takes a batch of items and their utterances, with any features in memory."""
 
         def work_on_pairs(batch: list[tuple[Item, Utterance]]) -> list[Result]:
-            return work([item for item, _ in batch], self.features([utterance for _, utterance in batch]))
+            return work([item for item, _ in batch], [utterance for _, utterance in batch])
 
         with mixed_precision(self.model.embeddings):
             if utterances is None:

@@ -14,6 +14,7 @@ from torch.nn.functional import pad, silu
 from transformers import AttentionInterface
 
 from wl.asr.encoder import Frames
+from wl.llm.guide import Guidance
 from wl.llm.norm import rms_normalised
 from wl.models.attention import KeysValues, KvCache, attend
 from wl.schema.config import AudioConfig, LlmConfig
@@ -66,7 +67,7 @@ class AudioAdapter(nn.Module):
     def __init__(self, index: int, llm: Any, whisper: Any, config: AudioConfig) -> None:
         super().__init__()
         self.index = index
-        self.whisper_layer = index * whisper.decoder_layers // llm.num_hidden_layers
+        self.whisper_layer = _whisper_layer(index, llm, whisper)
         self.whisper_heads = whisper.decoder_attention_heads
         self.heads, self.head_width = llm.num_attention_heads, head_width(llm)
         self.has_template = config.start == "identity"
@@ -74,7 +75,7 @@ class AudioAdapter(nn.Module):
         self.bottlenecks = nn.ModuleList(Bottleneck(whisper.d_model, config) for _ in range(1 if config.shared else 2))
         self.query_map = nn.Parameter(torch.eye(self.head_width))
         self.head_mix = nn.Parameter(torch.eye(self.heads))
-        self.gate = nn.Parameter(torch.tensor(config.gate))
+        self.gate = nn.Parameter(torch.tensor(config.first_gate))
 
     def forward(self, queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor) -> Tensor:
         mixed = (self.head_mix.T @ (queries @ self.query_map).flatten(2)).view(queries.shape)
@@ -101,21 +102,49 @@ class AudioAdapter(nn.Module):
         return fitted
 
 
+class GuidedAudioAdapter(nn.Module):
+    """Starts from one Whisper layer's own cross-attention. It adapts no frame, so long clips are cheap."""
+
+    def __init__(self, index: int, llm: Any, whisper: Any, config: AudioConfig) -> None:
+        super().__init__()
+        self.whisper_layer = _whisper_layer(index, llm, whisper)
+        width, narrow = llm.num_attention_heads * head_width(llm), max(1, whisper.d_model // config.reduction)
+        self.query_down = nn.Parameter(torch.randn(width, narrow) / width**0.5)
+        self.query_up = nn.Parameter(torch.zeros(narrow, whisper.d_model))
+        self.output = nn.Parameter(torch.randn(whisper.d_model, width) / whisper.d_model**0.5)
+        self.gate = nn.Parameter(torch.tensor(config.first_gate))
+
+    def forward(self, queries: Tensor, guide: Tensor, keys: Tensor, values: Tensor, bias: Tensor) -> Tensor:
+        """`queries` and the result have the LLM's heads. The `guide` queries, keys and values have Whisper's."""
+        own = _normalised(_joined(queries)) @ self.query_down @ self.query_up
+        heard = _joined(attend(guide + _split(own, guide), keys, values, bias))
+        return self.gate * _split(_normalised(heard) @ self.output, queries)
+
+
 class Fusion(nn.Module):
-    """Every adapted layer's adapters, and the frozen Whisper projections that feed them."""
+    """Every adapted layer's adapters, and the frozen parts of Whisper that feed them."""
 
     def __init__(self, llm: Any, config: LlmConfig, audio: AudioConfig, whisper: Any | None) -> None:
         super().__init__()
         layers = range(min(config.first_layer, llm.num_hidden_layers - 1), llm.num_hidden_layers)
         self.prompts, self.audio, self.projections = nn.ModuleDict(), nn.ModuleDict(), nn.ModuleList()
+        self.frame_width = 0  # of all the keys that are held for a frame of audio
         if config.prompt_rows:
             key_norm = config.key_norm is not False
             self.prompts.update({str(i): PromptAdapter(config.prompt_rows, llm.hidden_size, key_norm) for i in layers})
-        if whisper is not None:
-            self.audio.update({str(i): AudioAdapter(i, llm, whisper.config, audio) for i in layers[:: audio.every]})
-            for layer in whisper.model.decoder.layers:
-                self.projections.append(nn.ModuleList([layer.encoder_attn.k_proj, layer.encoder_attn.v_proj]))
-            self.projections.requires_grad_(False)
+        if whisper is None:
+            return
+        adapter = GuidedAudioAdapter if audio.guided else AudioAdapter
+        self.audio.update({str(i): adapter(i, llm, whisper.config, audio) for i in layers[:: audio.every]})
+        decoder = whisper.model.decoder.requires_grad_(False)
+        if audio.guided:
+            self.guide = decoder  # so that it goes to the same device
+            self.frame_width = len(decoder.layers) * whisper.config.d_model
+        else:
+            self.frame_width = len(self.audio) * llm.num_attention_heads * head_width(llm)
+            self.projections.extend(
+                nn.ModuleList([layer.encoder_attn.k_proj, layer.encoder_attn.v_proj]) for layer in decoder.layers
+            )
 
 
 @dataclass
@@ -125,6 +154,7 @@ class FusedBatch:
     fusion: Fusion
     frames: Frames | None
     reuse: bool = False  # keep each layer's keys and values for later passes
+    guidance: Guidance | None = None  # for guided adapters
     _projected: dict[int, KeysValues] = field(default_factory=dict)
     _adapted: dict[int, KeysValues] = field(default_factory=dict)
 
@@ -135,16 +165,23 @@ class FusedBatch:
             terms.append(self.fusion.prompts[layer](attention, queries))
         if layer in self.fusion.audio and self.frames is not None:
             adapter: Any = self.fusion.audio[layer]
-            keys_values = self._adapted.get(adapter.index) or adapter.keys_and_values(*self._project(adapter))
-            if self.reuse:
-                self._adapted[adapter.index] = keys_values
-            terms.append(adapter(queries, *keys_values, self.frames.bias))
+            terms.append(adapter(queries, *self._audio_for(adapter), self.frames.bias))
         return terms
 
     def keep_rows(self, kept: Tensor) -> None:
         self.frames = self.frames and self.frames.select(kept)
         self._adapted = {layer: (keys[kept], values[kept]) for layer, (keys, values) in self._adapted.items()}
         self._projected = {}
+        if self.guidance:
+            self.guidance.keep_rows(kept)
+
+    def _audio_for(self, adapter: Any) -> tuple[Tensor, ...]:
+        if self.guidance:
+            return self.guidance.cross_attention(adapter.whisper_layer)
+        keys_values = self._adapted.get(adapter.index) or adapter.keys_and_values(*self._project(adapter))
+        if self.reuse:
+            self._adapted[adapter.index] = keys_values
+        return keys_values
 
     @torch.no_grad()
     def _project(self, adapter: AudioAdapter) -> KeysValues:
@@ -158,6 +195,20 @@ class FusedBatch:
 
 def head_width(llm: Any) -> int:
     return int(getattr(llm, "head_dim", None) or llm.hidden_size // llm.num_attention_heads)
+
+
+def _whisper_layer(index: int, llm: Any, whisper: Any) -> int:
+    return int(index * whisper.decoder_layers // llm.num_hidden_layers)
+
+
+def _joined(heads: Tensor) -> Tensor:
+    """[batch, heads, length, head width] -> [batch, length, width]"""
+    return heads.transpose(1, 2).flatten(2)
+
+
+def _split(states: Tensor, like: Tensor) -> Tensor:
+    """The reverse, into as many heads as `like` has."""
+    return states.unflatten(-1, (like.shape[1], -1)).transpose(1, 2)
 
 
 def _normalised(states: Tensor) -> Tensor:

@@ -92,8 +92,8 @@ class AdaptedLlm(nn.Module):
     def audio_tokens(self, frames: int) -> int:
         """As many tokens' cache takes the room of these frames' keys and values."""
         config = self.base.config
-        heads = len(self.fusion.audio) * config.num_attention_heads
-        return int(frames * heads / (config.num_hidden_layers * config.num_key_value_heads))
+        token_width = config.num_hidden_layers * config.num_key_value_heads * head_width(config)
+        return int(frames * self.fusion.frame_width / token_width)
 
     def bind_audio(self, features: Sequence[Tensor] | None, reuse: bool = False) -> FusedBatch:
         frames = Frames.stack(features, self.embeddings.device, self.embeddings.dtype) if features else None
@@ -111,6 +111,8 @@ class AdaptedLlm(nn.Module):
 
         `visible` [batch, 1, new, seen] covers the cache, or else the new tokens. With none, each sees those before it.
         """
+        if fused and fused.guidance:
+            fused.guidance.follow(tokens, positions, visible, cache)
         body = self.base.model
         states = body.embed_tokens(tokens)
         inputs = {

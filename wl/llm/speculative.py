@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from wl.llm.fusion import FusedBatch
 from wl.llm.model import AdaptedLlm
 from wl.models.attention import KvCache
 from wl.runtime.hardware import HOST, STEPS_BETWEEN_WAITS, fixed_size
@@ -43,8 +44,8 @@ class Outputs(NamedTuple):
     sources: Tensor  # [batch, hypotheses, places + MATCH_TOKENS + REDRAFT_TOKENS]
 
 
-def write_greedily(model: AdaptedLlm, batch: list[Generation], features: Sequence[Tensor] | None, end: int) -> None:
-    outputs = SpeculativeDecoding(model, batch, features, end).run()
+def write_greedily(model: AdaptedLlm, batch: list[Generation], fused: FusedBatch, end: int) -> None:
+    outputs = SpeculativeDecoding(model, batch, fused, end).run()
     tokens = outputs.tokens[:, MATCH_TOKENS:].tolist()
     rows, lengths, logprobs = (each[:, 0].tolist() for each in (outputs.rows, outputs.lengths, outputs.logprobs))
     for row, written, length, logprob in zip(rows, tokens, lengths, logprobs, strict=True):
@@ -52,12 +53,9 @@ def write_greedily(model: AdaptedLlm, batch: list[Generation], features: Sequenc
 
 
 class SpeculativeDecoding:
-    def __init__(
-        self, model: AdaptedLlm, batch: Sequence[Generation], features: Sequence[Tensor] | None, end: int
-    ) -> None:
+    def __init__(self, model: AdaptedLlm, batch: Sequence[Generation], fused: FusedBatch, end: int) -> None:
         """Reads the prompts, and with them the first drafts."""
-        self.model, self.end, self.device = model, end, model.embeddings.device
-        self.fused = model.bind_audio(features, reuse=True)
+        self.model, self.fused, self.end, self.device = model, fused, end, model.embeddings.device
         drafts = [each.sources[0][:-1][:FIRST_DRAFT_TOKENS] for each in batch]
         fed = self._padded([each.prompt + draft for each, draft in zip(batch, drafts, strict=True)]).clamp(min=0)
         longest = max(len(each.prompt) + each.limit for each in batch) + REDRAFT_TOKENS

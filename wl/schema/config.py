@@ -11,6 +11,7 @@ from wl.schema.settings import Precision, Settings
 from wl.schema.yaml_files import read_yaml
 
 BATCH_SIZE = 16  # unless there are few rows
+GUIDED_GATE = 0.3  # open from the first step, since a guided branch already listens in the right place
 
 
 class LlmConfig(Settings):
@@ -35,10 +36,18 @@ class AudioConfig(Settings):
     every: PositiveInt = 3  # layers
     reduction: PositiveInt = 16
     shared: bool = True  # one bottleneck for keys and values
-    start: Literal["identity", "random", "residual"] = "residual"
-    gate: float = 0.0
-    learning_rate: PositiveFloat | None = None  # None is that of the LLM's other adapters
+    start: Literal["guided", "identity", "random", "residual"] | None = None  # None is guided
+    gate: float | None = None  # None suits the start
+    learning_rate: PositiveFloat | None = None  # None follows that of the LLM's other adapters
     random_features: bool = False
+
+    @property
+    def guided(self) -> bool:
+        return self.start in ("guided", None)
+
+    @property
+    def first_gate(self) -> float:
+        return GUIDED_GATE * self.guided if self.gate is None else self.gate
 
 
 class Schedule(Settings):

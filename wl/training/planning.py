@@ -32,7 +32,8 @@ CTC_WEIGHT = 0.3
 CHOSEN_KEYS = (
     *(f"{stage}.{key}" for stage in ("decoder", "train") for key in ("epochs", "batch_size")),
     *("decoder.tune_encoder", "decoder.padding_frames", "decoder.masking", "decoder.dropout", "decoder.ctc_weight"),
-    *("llm.name", "llm.prompt", "llm.key_norm", "llm.reads_tuned_list", "audio.enabled"),
+    *("llm.name", "llm.prompt", "llm.key_norm", "llm.reads_tuned_list"),
+    *("audio.enabled", "audio.start", "audio.gate"),
 )
 LEAST_BATCH_SIZE = 4
 LEAST_STEPS = 100  # with fewer, a small set is left half learned
@@ -72,6 +73,7 @@ def resolve(config: Config, splits: Splits | None) -> Config:
         changes |= {"audio.enabled": False, "decoder.enabled": False}
     elif config.audio.enabled is None:
         changes["audio.enabled"] = _wants_audio_branch(config)
+    changes |= {"audio.start": config.audio.start or "guided", "audio.gate": config.audio.first_gate}
     config = config.updated(changes)
     config = config.updated(_whisper_choices(config, splits))
     rows, decoder = len(splits.train) if splits else LEAST_STEPS * BATCH_SIZE, config.decoder

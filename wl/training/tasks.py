@@ -22,7 +22,7 @@ from wl.training.memory import training_bytes_a_frame, training_bytes_a_token, w
 DISTILLATION_TEMPERATURE = 2.0  # Distil-Whisper's (Gandhi et al., 2023), as is the next
 CROSS_ENTROPY_WEIGHT = 0.8
 MASK_FRAMES = 5
-CTC_RATE_FACTOR = 3.0  # the head starts from nothing
+NEW_LAYER_RATE_FACTOR = 3.0  # for the CTC head and the guided audio branch, which start from nothing
 
 
 class LlmTask:
@@ -37,24 +37,28 @@ class LlmTask:
             self.examples = [Branches(prompt[:1], [[*prompt[1:], *response]]) for prompt, (response,) in self.examples]
         self.sizes = [len(prompt) + len(response) for prompt, (response,) in self.examples]
         self.targets = [len(response) for _, (response,) in self.examples]
-        each_token = training_bytes_a_token(
-            llm.model.base.config, config.train.checkpointing, llm.model.embeddings.dtype
-        )
+        dtype, frames_a_token = llm.model.embeddings.dtype, sum(each.frames for each in utterances) / sum(self.sizes)
+        each_token = training_bytes_a_token(llm.model.base.config, config.train.checkpointing, dtype)
+        each_token += int(frames_a_token * 2 * llm.model.fusion.frame_width * dtype.itemsize)  # keys and values
         self.budget = config.train.batch_tokens or batch_budget(
             each_token, on_cpu=768, weight_bytes=weight_bytes(self.module)
         )
 
     def rate_factor(self, weight_name: str) -> float:
-        own, usual = self.llm.config.audio.learning_rate, self.llm.config.train.learning_rate
-        return own / usual if own and weight_name.startswith("fusion.audio.") else 1.0
+        audio, usual = self.llm.config.audio, self.llm.config.train.learning_rate
+        if not weight_name.startswith("fusion.audio."):
+            return 1.0
+        if audio.learning_rate:
+            return audio.learning_rate / usual
+        return NEW_LAYER_RATE_FACTOR if audio.guided else 1.0
 
     def load(self, row: int) -> Example:
         return Example(self.examples[row], self.llm.loaded(self.utterances[row]))
 
     def loss(self, batch: Sequence[Example]) -> Tensor:
-        model = self.llm.model
-        tree = PrefixTree.build([each.tokens for each in batch], model.embeddings.device)
-        return -model.logprobs(tree, model.bind_audio(self.llm.features([each.utterance for each in batch]))).sum()
+        model, branches = self.llm.model, [each.tokens for each in batch]
+        tree = PrefixTree.build(branches, model.embeddings.device)
+        return -model.logprobs(tree, self.llm.bind_audio(branches, [each.utterance for each in batch])).sum()
 
     def transcribe(self, utterances: Sequence[Utterance]) -> list[str]:
         written = self.llm.write(utterances)
@@ -91,7 +95,7 @@ class WhisperTask:
         self.budget = config.train.batch_tokens or batch_budget(each_frame, on_cpu=8_000, weight_bytes=weights)
 
     def rate_factor(self, weight_name: str) -> float:
-        return CTC_RATE_FACTOR if weight_name.startswith("ctc.") else 1.0
+        return NEW_LAYER_RATE_FACTOR if weight_name.startswith("ctc.") else 1.0
 
     def load(self, row: int) -> Example:
         return Example(self.examples[row], self.tuned.loaded(self.utterances[row]))

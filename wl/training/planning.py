@@ -93,7 +93,7 @@ def resolve(config: Config, splits: Splits | None) -> Config:
 
 
 def _wants_audio_branch(config: Config) -> bool:
-    """Beside a tuned Whisper it shows no clear gain on dev, so there it takes a setting of its own, or an LLM that needs it."""
+    """Beside a tuned Whisper it has no clear gain, so there it takes a setting of its own, or an LLM that needs it."""
     llm = config.llm
     is_set_up = config.audio != AudioConfig(encoder=config.audio.encoder)
     is_needed = llm.hypotheses == 0 or not (llm.lora_rank or llm.prompt_rows)
